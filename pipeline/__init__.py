@@ -1,0 +1,1 @@
+"""Emotion recognition in conversation with prompts, retrieval and curriculum learning."""

@@ -1,0 +1,224 @@
+"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+
+import io
+import logging
+import os
+import sqlite3
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from .recipe import Recipe
+
+app = typer.Typer(
+    help="Emotion recognition in conversation. Start with `prc-emo run demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RecipeName = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A bundled recipe's name, or a YAML file.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as seed=7.")
+]
+Source = Annotated[
+    str, typer.Argument(metavar="FILE", help="A file, a dataset's folder, or hf://owner/name.")
+]
+Again = Annotated[bool, typer.Option("--again", help="Rerun this stage even if it is up to date.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+
+
+def _recipe(name: str, overrides: list[str] | None) -> "Recipe":
+    from .recipe_files import load_recipe
+
+    return load_recipe(name, overrides or ())
+
+
+def _run(name: str, overrides: list[str] | None, stage: str, again: bool = False) -> "Recipe":
+    from . import stages
+
+    recipe = _recipe(name, overrides)
+    stages.run(recipe, stage, again)
+    return recipe
+
+
+@app.command()
+def run(recipe: RecipeName, overrides: Overrides = None) -> None:
+    """Run every stage that is missing or stale, and print the scores."""
+    evaluate(recipe, overrides)
+
+
+@app.command()
+def init(
+    file: Source,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The recipe to write.")
+    ] = None,
+) -> None:
+    """Write a recipe for your own conversations that suits this machine."""
+    from .first_recipe import write_first_recipe
+
+    typer.echo(write_first_recipe(file, overrides or [], output))
+
+
+@app.command()
+def convert(
+    file: Source,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .jsonl file; default: the terminal.")
+    ] = None,
+) -> None:
+    """Show what is read from any supported input, as plain rows."""
+    from .data.convert import convert
+    from .recipe_files import data_settings
+
+    convert(data_settings(file, overrides or []), output)
+
+
+@app.command()
+def audit(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Count labels, shifts, repeats across splits, and overlap with the bank."""
+    from .evaluation.audit import audit
+
+    settings = _recipe(recipe, overrides)
+    findings = audit(settings.data, settings.retrieval, settings.curriculum)
+    typer.echo(findings.model_dump_json(indent=2) if as_json else findings.text())
+
+
+@app.command()
+def prepare(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 1: read the dialogues and divide them into train, dev and test."""
+    _run(recipe, overrides, "prepare", again)
+
+
+@app.command()
+def knowledge(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    again: Again = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count the requests and their tokens.")
+    ] = False,
+) -> None:
+    """Stage 2: have an LLM write interpretations and speaker profiles."""
+    if dry_run:
+        from .knowledge import stage
+
+        settings = _run(recipe, overrides, "prepare")
+        typer.echo(stage.dry_run(settings.output, settings.knowledge, settings.prompt.templates))
+    else:
+        _run(recipe, overrides, "knowledge", again)
+
+
+@app.command()
+def bank(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 3: build the bank and retrieve demonstrations."""
+    _run(recipe, overrides, "bank", again)
+
+
+@app.command()
+def prompts(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    again: Again = False,
+    show: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="Print N prompts, supervised tokens in brackets."),
+    ] = 0,
+) -> None:
+    """Stage 4: assemble the five-part prompts."""
+    settings = _run(recipe, overrides, "prompts", again)
+    if show:
+        from .prompting.stage import show_prompts
+
+        for text in show_prompts(
+            settings.output, settings.model.name, settings.model.revision, show
+        ):
+            typer.echo(text)
+
+
+@app.command()
+def curriculum(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 5: order the training dialogues from easy to hard."""
+    _run(recipe, overrides, "curriculum", again)
+
+
+@app.command()
+def train(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 6: fine-tune a LoRA adapter. An interrupted run resumes by itself."""
+    _run(recipe, overrides, "train", again)
+
+
+@app.command()
+def evaluate(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 7: predict dev and test, and print the scores."""
+    from .evaluation.summary import summary
+
+    typer.echo(summary(_run(recipe, overrides, "evaluate", again).output))
+
+
+@app.command()
+def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
+    """Write a recipe's cached knowledge as JSON Lines, for another machine."""
+    from .knowledge import stage, transfer
+
+    settings = _run(recipe, overrides, "prepare")
+    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    typer.echo(transfer.export_knowledge(cases, settings.knowledge, output))
+
+
+@app.command()
+def import_knowledge(
+    recipe: RecipeName,
+    arguments: Annotated[list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...")],
+) -> None:
+    """Add exported knowledge, or the PRC-Emo authors' files, to the cache."""
+    from .knowledge import stage, transfer
+
+    overrides = [word for word in arguments if "=" in word and not Path(word).is_file()]
+    files = [Path(word) for word in arguments if word not in overrides]
+    settings = _run(recipe, overrides, "prepare")
+    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    typer.echo(transfer.import_knowledge(cases, settings.knowledge, files))
+
+
+def _set_up_output() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    logger = logging.getLogger(__package__)
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # On import it warns of an optional CPU kernel that we would not use.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+
+
+def main() -> None:
+    _set_up_output()
+    try:
+        app(prog_name="prc-emo")
+    except (UserError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)
+    except sqlite3.DatabaseError as error:
+        typer.echo(f"error: the knowledge cache (set by PRC_EMO_CACHE): {error}", err=True)
+        sys.exit(2)

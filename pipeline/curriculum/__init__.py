@@ -1,0 +1,1 @@
+"""Difficulty, buckets and schedules. Nothing here knows of a model."""

@@ -1,0 +1,38 @@
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from ..data.text import clean_label
+from ..errors import did_you_mean
+from ..section import Section
+from .wheel import ANGLES
+
+Place = Annotated[float | str, Field(union_mode="left_to_right")]
+
+
+class CurriculumSettings(Section):
+    enabled: bool = True
+    schedule: Literal["cc", "uc", "ccf", "ucf", "nested"] = "cc"
+    difficulty: Literal["prc-emo", "same-speaker", "same-speaker-weighted", "hcl"] = "prc-emo"
+    buckets: int = Field(2, ge=1)
+    epochs_per_bucket: int = Field(1, ge=1)
+    decay: float = Field(0.5, gt=0, lt=1)
+    decay_steps: int = Field(20, ge=1)
+    k: float = 1.0
+    b: float = 0.4
+    wheel: dict[str, Place] = Field(default_factory=dict)
+
+    @property
+    def has_buckets(self) -> bool:
+        return self.enabled and self.schedule != "uc"
+
+    @field_validator("wheel")
+    @classmethod
+    def known_places(cls, wheel: dict[str, float | str]) -> dict[str, float | str]:
+        for place in wheel.values():
+            if isinstance(place, str) and place not in ANGLES:
+                raise ValueError(
+                    f'"{place}" is neither an angle in degrees nor an emotion on the wheel.'
+                    + did_you_mean(place, ANGLES)
+                )
+        return {clean_label(label): place for label, place in wheel.items()}

@@ -1,0 +1,39 @@
+"""The curriculum stage: a difficulty and a bucket for each training dialogue."""
+
+import csv
+import logging
+from pathlib import Path
+
+from ..data.dialogue import load_labels, load_split
+from ..spreadsheet import write_sheet
+from .difficulty import difficulty
+from .schedule import assign_buckets
+from .settings import CurriculumSettings
+from .wheel import Wheel
+
+log = logging.getLogger(__name__)
+
+
+def run_stage(run: Path, out: Path, settings: CurriculumSettings) -> None:
+    dialogues = load_split(run, "train")
+    wheel = Wheel(load_labels(run), settings.wheel)
+    if wheel.unplaced and settings.enabled:
+        log.warning(
+            "Not on the emotion wheel, so their shifts count unweighted: %s. To place a label, "
+            "give it an angle or a similar emotion under curriculum.wheel.",
+            ", ".join(wheel.unplaced),
+        )
+    scores = [difficulty(dialogue, wheel, settings) for dialogue in dialogues]
+    sizes = [len(dialogue.targets) for dialogue in dialogues]
+    buckets = assign_buckets(scores, sizes, settings.buckets if settings.has_buckets else 1)
+    write_sheet(
+        out / "curriculum.csv",
+        ["dialogue_id", "difficulty", "bucket"],
+        zip((dialogue.id for dialogue in dialogues), scores, buckets, strict=True),
+    )
+
+
+def load_buckets(run: Path) -> list[int]:
+    """Each training dialogue's bucket, in the order of the split."""
+    with (run / "curriculum.csv").open(encoding="utf-8", newline="") as file:
+        return [int(row["bucket"]) for row in csv.DictReader(file)]

@@ -1,0 +1,1 @@
+"""Dialogues, and one reader for each format they come in."""

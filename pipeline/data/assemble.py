@@ -1,0 +1,182 @@
+"""Check a table's rows and assemble them into dialogues. Every format passes through here."""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import pairwise
+from operator import itemgetter
+
+from ..errors import UserError, did_you_mean
+from .columns import USUAL_NAMES, require_columns
+from .dialogue import Dialogue, LabelSet, Turn
+from .settings import Columns, SourceSettings
+from .splits import split_named
+from .table import Table, cell_text
+from .text import MAX_UTTERANCE_CHARACTERS, clean_label, clean_name, clean_text
+
+log = logging.getLogger(__name__)
+
+# What exports put in an empty label cell. "none" is not here: it can be a real label.
+NO_LABEL = {"", "nan", "null", "n/a", "#n/a"}
+UNNAMED_SPEAKER = "Speaker"
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A dialogue's rows as found: position, row number, speaker, text and label."""
+
+    rows: list[tuple[float, int, str, str, str | None]] = field(default_factory=list)
+    group: str | None = None
+
+
+def assemble(table: Table, settings: SourceSettings) -> list[Dialogue]:
+    found = require_columns(table, Columns() if table.standard else settings.columns)
+    drafts: dict[tuple[str | None, str], _Draft] = {}
+    speakers: Counter[str] = Counter()
+    places = [found.get(role) for role in USUAL_NAMES]
+    width = len(table.header)
+    blank: list[int] = []
+    ordered, current = True, None
+    for number, cells in table.rows:
+        try:
+            name, turn, speaker, text, label, split, group = _cells(cells, places, width)
+            text, gold = _utterance(text), _label(label, settings.labels)
+            if not text:
+                if gold:
+                    raise ValueError(f'the text is empty, but has the label "{gold}".')
+                if any(str(cell).strip() for cell in cells):
+                    blank.append(number)
+                continue
+            name = _filled(name, "dialogue") if "dialogue" in found else str(number)
+            speaker = _filled(speaker, "speaker") if "speaker" in found else UNNAMED_SPEAKER
+            position = _position(turn) if "turn" in found else number
+            draft = drafts.get(place := (_split(split) if "split" in found else None, name))
+            if draft is None:
+                draft = drafts[place] = _Draft()
+            elif draft is not current or position < draft.rows[-1][0]:
+                ordered = False
+            if group := clean_label(group):
+                if draft.group not in (None, group):
+                    raise ValueError(
+                        f'dialogue "{name}" is in groups "{draft.group}" and "{group}".'
+                    )
+                draft.group = group
+        except ValueError as error:
+            raise UserError(f"{table.name}, {table.unit} {number}: {error}") from error
+        draft.rows.append((position, number, speaker, text, gold))
+        speakers[speaker] += 1
+        current = draft
+    if not drafts:
+        raise UserError(f"{table.name} has no utterances.")
+    if blank:
+        log.warning(
+            "%s: left out for having no text: %s %d%s.",
+            *(table.name, table.unit, blank[0], f" and {len(blank) - 1} more" * (len(blank) > 1)),
+        )
+    # "ann" and "Ann" are one speaker, under the commoner spelling.
+    spelling = {name.casefold(): name for name, _ in reversed(speakers.most_common())}
+    usual = {name: spelling[name.casefold()] for name in speakers}
+    # Shuffled rows say nothing about the order of the dialogues, so their ids decide.
+    keys = list(drafts) if ordered else sorted(drafts, key=lambda place: _natural(place[1]))
+    dialogues = []
+    firsts: dict[str, float] = {}
+    for split_name, name in keys:
+        draft = drafts.pop((split_name, name))
+        rows = sorted(draft.rows, key=itemgetter(0))
+        _check_turns(table, name, rows, firsts)
+        turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold in rows)
+        dialogues.append(Dialogue(name, turns, split_name, draft.group))
+    return dialogues
+
+
+def _cells(cells: Sequence[object], places: list[int | None], width: int) -> list[str]:
+    count = len(cells)
+    if count > width and any(str(cell).strip() for cell in cells[width:]):
+        raise ValueError(
+            f"{count} cells under {width} column names. Put text that holds the separator in "
+            "double quotes."
+        )
+    return ["" if place is None or place >= count else cell_text(cells[place]) for place in places]
+
+
+def _utterance(cell: str) -> str:
+    if len(cell) > MAX_UTTERANCE_CHARACTERS:
+        raise ValueError(
+            f"the text has {len(cell):,} characters, and the limit is {MAX_UTTERANCE_CHARACTERS:,}."
+        )
+    return clean_text(cell)
+
+
+def _filled(cell: str, role: str) -> str:
+    if name := clean_name(cell):
+        return name
+    raise ValueError(f"the {role} is empty. Fill it in on every row.")
+
+
+def _label(cell: str, declared: LabelSet | None) -> str | None:
+    label = clean_label(cell)
+    if declared and label in declared:
+        return label
+    if label in NO_LABEL:
+        return None
+    if declared:
+        raise ValueError(
+            f'label "{label}" is not one of {", ".join(declared)}.{did_you_mean(label, declared)}'
+        )
+    return label
+
+
+def _position(cell: str) -> float:
+    """A turn is a number or a time."""
+    try:
+        position = float(cell)
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(cell.strip())
+            position = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            position = math.nan
+    if not math.isfinite(position):
+        raise ValueError(
+            f'turn "{cell}" is neither a number nor a time such as 2025-01-31 14:05:00. '
+            "To take the rows in the file's order, set data.columns.turn=none."
+        )
+    return position
+
+
+def _split(cell: str) -> str:
+    if split := split_named(clean_label(cell)):
+        return split
+    raise ValueError(
+        f'split "{cell}" is not train, dev or test. To ignore the column, set '
+        "data.columns.split=none."
+    )
+
+
+def _check_turns(
+    table: Table,
+    name: str,
+    rows: list[tuple[float, int, str, str, str | None]],
+    firsts: dict[str, float],
+) -> None:
+    for before, row in pairwise(rows):
+        if before[0] == row[0]:
+            raise UserError(
+                f'{table.name}, {table.unit} {row[1]}: dialogue "{name}" already has turn '
+                f"{row[0]:.15g}, in {table.unit} {before[1]}."
+            )
+    # Ids may restart in each split, but one dialogue cut across splits would leak.
+    if firsts.setdefault(name, rows[0][0]) != rows[0][0]:
+        raise UserError(
+            f'{table.name}, {table.unit} {rows[0][1]}: dialogue "{name}" is in more than one '
+            "split. Keep each dialogue in one, or set data.columns.split=none."
+        )
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Sorts "c2" before "c10"."""
+    return [(len(part) * part.isdigit(), part) for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,73 @@
+"""Tell which column holds what."""
+
+import re
+from collections.abc import Sequence
+
+from ..errors import UserError, did_you_mean
+from .settings import Columns
+from .table import Table
+from .text import clean_label
+
+ABSENT = "none"
+REQUIRED = ("text", "dialogue", "speaker")
+# Where a file has several of a role's names, the earlier one wins.
+USUAL_NAMES = {
+    role: names.split()
+    for role, names in {
+        "dialogue": "dialogueid dialogid conversationid convid chatid threadid sessionid ticketid "
+        "callid caseid sceneid dialogue dialog conversation chat thread session ticket",
+        "turn": "turn turnid turnindex turnidx turnnumber turnno utteranceid utteranceidx "
+        "utteranceindex messageindex messagenumber sequence seq position",
+        "speaker": "speaker speakername speakerid speakers role author sender from who "
+        "participant character username user name",
+        "text": "text utterance message content messagetext utterancetext sentence body msg "
+        "transcript utterances value",
+        "label": "emotion label emotionlabel emotions labels feeling mood sentiment",
+        "split": "split",
+        "group": "",
+    }.items()
+}
+
+
+def key(name: str) -> str:
+    """Column names match whatever their case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", clean_label(name)) or name.strip()
+
+
+def recognise(header: Sequence[str], columns: Columns) -> dict[str, int]:
+    """The position of each role that the header has."""
+    keys = [key(name) for name in header]
+    named = {role: key(name) for role, name in columns if name}
+    found = {}
+    for role, usual in USUAL_NAMES.items():
+        if role in named:
+            wanted = [] if named[role] == ABSENT else [named[role]]
+        else:
+            taken = {name for other, name in named.items() if other != "group"}
+            wanted = [name for name in usual if name not in taken]
+        if matches := [name for name in wanted if name in keys]:
+            found[role] = keys.index(matches[0])
+    return found
+
+
+def require_columns(table: Table, columns: Columns) -> dict[str, int]:
+    found = recognise(table.header, columns)
+    names = [name.strip() for name in table.header if name.strip()]
+    for role, name in columns:
+        if role in found:
+            column = table.header[found[role]]
+            if [key(other) for other in names].count(key(column)) > 1:
+                raise UserError(f'{table.name}: two columns are called "{column}". Rename one.')
+        elif name and (key(name) != ABSENT or role == "text"):
+            raise UserError(
+                f'{table.name}: data.columns.{role} is "{name}", but the columns are '
+                f"{', '.join(names)}.{did_you_mean(name, names)}"
+            )
+    for role in REQUIRED:
+        if role not in found and not getattr(columns, role):
+            otherwise = "" if role == "text" else f" (or ={ABSENT} if there is none)"
+            raise UserError(
+                f"{table.name}: no {role} column among {', '.join(names)[:300]}. "
+                f"Name it with data.columns.{role}=NAME{otherwise}."
+            )
+    return found

@@ -1,0 +1,116 @@
+"""JSON, JSON Lines, Parquet and Hugging Face datasets: a record is a turn or a whole chat."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from ...errors import UserError
+from ..columns import key
+from ..settings import Columns, SourceSettings
+from ..table import Row, Table
+from ..text import check_size
+from .chats import TURN_LISTS, Chats, is_list_of
+
+MAX_NESTING = 200  # pydantic-core's limit
+
+
+def parse_json(place: object, text: str) -> Any:
+    if not text.strip():
+        raise UserError(f"{place} is empty.")
+    try:
+        return from_json(text, cache_strings="keys")
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise UserError(f"{place}: nested deeper than the limit of {MAX_NESTING}.") from error
+        raise UserError(f"{place}: not valid JSON: {error}.") from error
+
+
+def json_lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Each value with its line number. Only CR and LF end a line: U+2028 may stand in a text."""
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if line.strip():
+            yield number, parse_json(f"{path}, line {number}", line)
+
+
+def json_records(document: Any) -> Iterator[tuple[int, Any]]:
+    """A document's records: its list, a list under its one wrapping key, or itself."""
+    if isinstance(document, dict) and not any(key(name) in TURN_LISTS for name in document):
+        lists = [value for value in document.values() if is_list_of(value, dict)]
+        if len(lists) == 1:
+            document = lists[0]
+    return enumerate(document if isinstance(document, list) else [document], 1)
+
+
+def parquet_records(path: Path) -> Iterator[tuple[int, Any]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(path)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(f"{path}, unpacked,", sum(group.total_byte_size for group in groups))
+        yield from enumerate((row for b in file.iter_batches() for row in b.to_pylist()), 1)
+    except pyarrow.ArrowException as error:
+        raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def hub_records(name: str, settings: SourceSettings) -> dict[str, Iterator[tuple[int, Any]]]:
+    """The records of each of a dataset's splits, with class numbers turned into their names."""
+    import datasets
+
+    def named(value: Any, feature: Any) -> Any:
+        if isinstance(feature, datasets.ClassLabel):
+            return None if value is None or value < 0 else feature.int2str(value)
+        if isinstance(value, list):
+            return [named(item, getattr(feature, "feature", None)) for item in value]
+        if isinstance(value, dict) and isinstance(feature, dict):
+            return {field: named(item, feature.get(field)) for field, item in value.items()}
+        return value
+
+    def records(part: Any) -> Iterator[tuple[int, Any]]:
+        features = part.features
+        return enumerate((named(record, features) for record in part), 1)
+
+    try:
+        parts = datasets.load_dataset(name, settings.subset, revision=settings.revision)
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        raise UserError(f'Cannot load the dataset "{name}": {error}') from error
+    return {str(split): records(part) for split, part in parts.items()}
+
+
+def records_table(
+    name: str, records: Iterable[tuple[int, Any]], unit: str, columns: Columns
+) -> Table:
+    header: list[str] = []
+    places: dict[str, int] = {}  # by each spelling of a field
+    rows: list[Row] = []
+    chats = Chats(columns)
+    for number, record in records:
+        try:
+            turns = chats.turns(record, number)
+        except ValueError as error:
+            raise UserError(f"{name}, {unit} {number}: {error}") from error
+        for turn in turns:
+            for field in turn:
+                if field not in places:
+                    places[field] = places.setdefault(key(field), len(header))
+                    if places[field] == len(header):
+                        header.append(field)
+            cells: list[object] = [None] * len(header)
+            for field, value in turn.items():
+                cells[places[field]] = _joined(value) if type(value) is list else value
+            rows.append((number, cells))
+    if not rows:
+        raise UserError(f"{name} is empty.")
+    # Handed over row by row, so that a large file is not held twice.
+    rows.reverse()
+    return Table(name, header, (rows.pop() for _ in range(len(rows))), unit)
+
+
+def _joined(parts: list[Any]) -> object:
+    """A chat message's content may be a list of typed parts, of which the texts count."""
+    if is_list_of(parts, dict) and all("type" in part for part in parts):
+        return "\n".join(str(part["text"]) for part in parts if part.get("text"))
+    return parts

@@ -1,0 +1,63 @@
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from ..section import Section
+from .text import clean_label
+
+Benchmark = Literal["meld", "emorynlp", "dailydialog", "iemocap"]
+
+
+class Columns(Section):
+    """Column names. Left out, a column is found by its usual names; "none" says there is none."""
+
+    dialogue: str | None = None
+    turn: str | None = None
+    speaker: str | None = None
+    text: str | None = None
+    label: str | None = None
+    split: str | None = None
+    group: str | None = None
+
+
+class SourceSettings(Section):
+    """Where dialogues are and how to read them."""
+
+    path: str | None = None
+    dataset: Benchmark | None = None
+    columns: Columns = Columns()
+    labels: tuple[str, ...] | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    subset: str | None = None
+    revision: str | None = None
+
+    @field_validator("labels")
+    @classmethod
+    def distinct(cls, labels: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return labels and tuple(dict.fromkeys(map(clean_label, labels)))
+
+    @field_validator("encoding")
+    @classmethod
+    def known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError as error:
+            raise ValueError(str(error)) from error
+        return encoding
+
+
+class DataSettings(SourceSettings):
+    limit: int | None = Field(None, ge=1)
+    dev_share: float = Field(0.1, gt=0)
+    test_share: float = Field(0.1, gt=0)
+    split_seed: int = 0
+
+    # The fingerprint covers the files' contents, wherever they lie.
+    operational = {"path"}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def leaves_training_data(self) -> Self:
+        if self.dev_share + self.test_share >= 1:
+            raise ValueError("dev_share and test_share must leave something to train on")
+        return self

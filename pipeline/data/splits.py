@@ -1,0 +1,69 @@
+"""Divide dialogues into train, dev and test."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+
+from ..errors import UserError
+from .dialogue import SPLITS, Dialogue
+from .settings import DataSettings
+
+_NAMES = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "tst"), "test"),
+}
+
+
+def split_named(word: str) -> str | None:
+    return _NAMES.get(word.lower())
+
+
+def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> dict[str, list[Dialogue]]:
+    """Keep the source's own splits, and carve any that it lacks out of the training data.
+
+    Whole groups move together; without a group column, so do copies of one dialogue. The choice
+    depends on the data and `split_seed`, and not on the order of rows or on which labels they have.
+    """
+    splits = {split: [d for d in dialogues if (d.split or "train") == split] for split in SPLITS}
+    shares = {"test": settings.test_share, "dev": settings.dev_share}
+    missing = [split for split in shares if not splits[split]]
+    pool = splits["train"]
+    if not missing or not pool:
+        return splits
+    keys = [
+        hashlib.sha256(f"{settings.split_seed} {d.group or d.wording}".encode()).digest()
+        for d in pool
+    ]
+    sizes: Counter[bytes] = Counter()
+    for key, dialogue in zip(keys, pool, strict=True):
+        sizes[key] += len(dialogue.targets)
+    free = sorted(key for key, size in sizes.items() if size)
+    if len(free) <= len(missing):
+        raise UserError(
+            f"{settings.path}: {len(free)} distinct labelled "
+            f"{'groups' if settings.columns.group else 'dialogues'} are too few to divide into "
+            "train, dev and test."
+        )
+    chosen: dict[bytes, str] = {}
+    for index, split in enumerate(missing):
+        wanted = shares[split] * sizes.total()
+        most = len(free) - len(missing) + index
+        taken = _take(free, sizes, wanted)[:most] or [min(free, key=sizes.__getitem__)]
+        chosen |= dict.fromkeys(taken, split)
+        free = [key for key in free if key not in chosen]
+    for split in ("train", *missing):
+        splits[split] = [
+            d for key, d in zip(keys, pool, strict=True) if chosen.get(key, "train") == split
+        ]
+    return splits
+
+
+def _take(keys: list[bytes], sizes: Counter[bytes], wanted: float) -> list[bytes]:
+    """Each group in turn, if it brings the split nearer to the wanted number of utterances."""
+    taken = []
+    for key in keys:
+        if sizes[key] / 2 <= wanted:
+            taken.append(key)
+            wanted -= sizes[key]
+    return taken

@@ -1,0 +1,1 @@
+"""Interpretations and speaker profiles, written by an external LLM."""

@@ -1,0 +1,119 @@
+"""Get a valid reply to each request into the cache, losing none that arrives."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+
+from ..errors import UserError
+from ..progress import progress_bar
+from .backends.interface import Backend, Job, Reply, open_backend
+from .cache import Cache
+from .request import Request
+from .settings import KnowledgeSettings
+
+log = logging.getLogger(__name__)
+
+# With this many failures and fewer successes, the rest will fail too.
+HOPELESS = 10
+
+
+def distinct(requests: Iterable[Request], settings: KnowledgeSettings) -> dict[str, Request]:
+    """Requests by key, sorted so that those with a common prefix come one after another."""
+    ordered = sorted(set(requests), key=lambda r: (r.task, r.body, r.question))
+    return {request.key(settings): request for request in ordered}
+
+
+def ask(requests: Iterable[Request], settings: KnowledgeSettings, cache: Cache) -> None:
+    keyed = distinct(requests, settings)
+    jobs = [
+        Job(key, request, cache.failed_attempts(key))
+        for key, request in keyed.items()
+        if cache.get(key) is None
+    ]
+    log.info("  %d distinct requests, %d already in the cache", len(keyed), len(keyed) - len(jobs))
+    if jobs:
+        with closing(open_backend(settings)) as backend:
+            _Round(jobs, len(keyed), settings, cache).run(backend)
+
+
+class _Round:
+    def __init__(
+        self, jobs: list[Job], total: int, settings: KnowledgeSettings, cache: Cache
+    ) -> None:
+        self.queue = deque(jobs)
+        self.last_attempt = {job.key: job.attempt + settings.retries for job in jobs}
+        self.tolerated = total * settings.max_failure_rate
+        self.settings = settings
+        self.cache = cache
+        self.done = 0
+        self.failures: Counter[str] = Counter()
+        self.stopped: str | None = None
+
+    def run(self, backend: Backend) -> None:
+        in_flight = 0
+        with progress_bar("knowledge", len(self.queue), "requests") as bar:
+            # After a stop nothing more is sent, but replies on their way are still stored.
+            while in_flight or (self.queue and not self.stopped):
+                jobs = [] if self.stopped else self._take(backend.capacity - in_flight)
+                in_flight += len(jobs)
+                if in_flight:
+                    replies = backend.exchange(jobs)
+                    in_flight -= len(replies)
+                    self._settle(replies)
+                bar.update(self.done + self.failures.total() - bar.n)
+        if self.stopped:
+            raise UserError(
+                f"Stopped asking {self.settings.model}: {self.stopped}.\n"
+                "Every good reply is kept, and the same command goes on from there."
+            )
+        if self.failures:
+            log.warning("%s. They are left out.", self._failure_summary())
+
+    def _take(self, count: int) -> list[Job]:
+        jobs: list[Job] = []
+        while self.queue and len(jobs) < count:
+            job = self.queue.popleft()
+            if self.cache.get(job.key) is None:
+                jobs.append(job)
+            else:
+                self.done += 1  # by another run that shares the cache
+        return jobs
+
+    def _settle(self, replies: list[Reply]) -> None:
+        good = []
+        for reply in replies:
+            job = reply.job
+            if reply.fatal:
+                self.stopped = self.stopped or reply.failure
+            elif reply.failure:
+                self._retry(job, reply.failure)
+            else:
+                try:
+                    good.append((job.key, self.settings.model, job.request.parse(reply.text)))
+                except ValueError as error:
+                    self._retry(job, str(error))
+        self.cache.store(good)
+        self.done += len(good)
+        failed = self.failures.total()
+        hopeless = (
+            failed >= HOPELESS and failed > self.done and self.settings.max_failure_rate < 0.5
+        )
+        if not self.stopped and (failed > self.tolerated or hopeless):
+            self.stopped = (
+                f"{self._failure_summary()}, and knowledge.max_failure_rate is "
+                f"{self.settings.max_failure_rate:g}"
+            )
+
+    def _retry(self, job: Job, cause: str) -> None:
+        if job.attempt < self.last_attempt[job.key]:
+            self.queue.appendleft(replace(job, attempt=job.attempt + 1))
+        else:
+            self.cache.record_failure(job.key, job.attempt + 1, cause)
+            self.failures[cause] += 1
+
+    def _failure_summary(self) -> str:
+        causes = "; ".join(f"{count} x {cause}" for cause, count in self.failures.most_common(3))
+        tries = self.settings.retries + 1
+        return f"{self.failures.total()} requests failed {tries} times each ({causes})"

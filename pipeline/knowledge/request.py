@@ -1,0 +1,95 @@
+"""One question to an LLM, and what counts as an answer to it."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from ..errors import UserError
+from ..storage import digest
+from .settings import KnowledgeSettings
+
+NON_ANSWERS = {"unknown", "no prediction", "n/a", "none", "null"}
+
+
+def says_something(text: str) -> bool:
+    return bool(re.search(r"[^\W\d_]", text)) and text.strip(" .\n").lower() not in NON_ANSWERS
+
+
+def _substantial(text: str) -> str:
+    if not says_something(text):
+        raise ValueError("says nothing")
+    return text.strip()
+
+
+Prose = Annotated[str, AfterValidator(_substantial)]
+
+
+class Form(BaseModel):
+    """The base of every reply's schema. Hosted APIs insist that it allows no other keys."""
+
+    model_config = ConfigDict(frozen=True, json_schema_extra={"additionalProperties": False})
+
+
+@dataclass(frozen=True)
+class Request:
+    task: str
+    body: str  # the only part that may be shortened
+    question: str
+    form: type[Form]
+    schema: str  # JSON Schema, as text
+    gap: str = "...\n"
+
+    @property
+    def text(self) -> str:
+        return self.task + self.body + self.question
+
+    def key(self, settings: KnowledgeSettings) -> str:
+        return digest([settings.decoding(), self.text, self.schema])
+
+    def fitted(self, size: Callable[[str], int], limit: int) -> str:
+        """The text, with as much cut from the middle of the body as `limit` demands."""
+        text, keep = self.text, len(self.body)
+        while (found := size(text)) > limit:
+            if not keep:
+                raise UserError(
+                    f"The instructions alone take {found} tokens, and knowledge.context_tokens "
+                    f"leaves {limit} beside the reply. Raise it."
+                )
+            keep = int(keep * min(limit / found, 0.9))
+            text = self.task + shorten(self.body, keep, self.gap) + self.question
+        return text
+
+    def parse(self, reply: str) -> dict[str, Any]:
+        """The reply's fields. Raises ValueError, with a short cause, if they are no answer."""
+        if not reply.strip():
+            raise ValueError("empty reply")
+        # Servers that ignore the schema wrap the object in a code fence or put thoughts first.
+        reply = reply.rpartition("</think>")[2]
+        try:
+            found = self.form.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
+        except ValidationError as error:
+            invalid = error.errors()[0]["type"] == "json_invalid"
+            raise ValueError("not JSON" if invalid else "a field is missing or empty") from error
+        return found.model_dump()
+
+
+def schema_text(form: type[Form], sentences: int | None = None) -> str:
+    """The form's JSON Schema. `sentences` caps each text, for small models that run on."""
+    schema = form.model_json_schema()
+    if sentences:
+        sentence = r'[A-Z][^.!?"\\\n]{15,}[.!?]'
+        for field in schema["properties"].values():
+            field["pattern"] = f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"
+    return json.dumps(schema)
+
+
+def shorten(body: str, keep: int, gap: str) -> str:
+    """At most `keep` characters from the two ends, in whole lines where lines are short enough."""
+    if len(body) <= keep:
+        return body
+    head, tail = body[: keep // 2], body[len(body) - keep // 2 :]
+    return f"{head.rpartition(chr(10))[0] or head}\n{gap}{tail.partition(chr(10))[2] or tail}"

@@ -1,0 +1,1 @@
+"""The language model: loading, prefix trees, label scoring and the saved folder."""

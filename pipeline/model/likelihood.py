@@ -1,0 +1,122 @@
+"""The log-likelihood of answers after prompts: the one path that training and prediction share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import attention
+from .tree import Nodes, Tokens, build_tree, shared_length
+
+# Matrix kernels are built and cached by shape, so few distinct shapes run faster.
+LENGTH_MULTIPLE = 32
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A prompt followed by an answer, which is the last `scored` tokens."""
+
+    tokens: Tokens
+    scored: int
+
+    @classmethod
+    def of(cls, prompt: Tokens, answer: Sequence[int]) -> "Completion":
+        return cls(np.concatenate([prompt, np.array(answer, np.int32)]), len(answer))
+
+    @property
+    def inputs(self) -> Tokens:
+        """The last token is only predicted, so answers of one token cost no node at all."""
+        return self.tokens[:-1]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward pass. Each scored token has a row, a column, a target and an owner."""
+
+    input_ids: Tensor
+    position_ids: Tensor
+    ends: Tensor | None  # the tree's shape; None for unshared rows
+    rows: Tensor
+    columns: Tensor
+    targets: Tensor
+    owners: Tensor
+    count: int
+
+
+def takes_trees(model: Any) -> bool:
+    return bool(model.config._attn_implementation == attention.NAME)
+
+
+def passes(completions: Sequence[Completion], budget: int, share: bool) -> Iterator[Pass]:
+    """Cut completions, in order, into passes of at most `budget` tokens (or one completion)."""
+    start, tokens, rows, width = 0, 0, 0, 0
+    for index, completion in enumerate(completions):
+        length = len(completion.inputs)
+        previous = completions[index - 1].inputs if index > start else completion.inputs[:0]
+        added = length - shared_length(previous, completion.inputs)
+        if not added and length == len(previous):
+            continue  # another answer to the same prompt
+        tokens, rows, width = tokens + added, rows + 1, max(width, length)
+        if (tokens if share else rows * width) > budget and index > start:
+            yield _collate(completions[start:index], share)
+            start, tokens, rows, width = index, length, 1, length
+    if completions:
+        yield _collate(completions[start:], share)
+
+
+def _collate(completions: Sequence[Completion], share: bool) -> Pass:
+    inputs = [completion.inputs for completion in completions]
+    paths: list[Nodes]
+    if share:
+        tree = build_tree(inputs)
+        size = len(tree.tokens)
+        padding = (0, -size % LENGTH_MULTIPLE)
+        input_ids = np.pad(tree.tokens, padding)[None]
+        positions = np.pad(tree.positions, padding)[None]
+        ends = torch.tensor(np.append(tree.ends, size + 1 + np.arange(padding[1])))
+        rows, paths = [0] * len(inputs), tree.paths
+    else:
+        # Padding goes on the right, where no causal layer can see it.
+        distinct = {tokens.tobytes(): tokens for tokens in inputs}
+        width = max(map(len, inputs))
+        input_ids = np.stack([np.pad(row, (0, width - len(row))) for row in distinct.values()])
+        positions = np.tile(np.arange(width), (len(distinct), 1))
+        row_of = {key: row for row, key in enumerate(distinct)}
+        ends, rows = None, [row_of[tokens.tobytes()] for tokens in inputs]
+        paths = [np.arange(len(tokens)) for tokens in inputs]
+    scored = [completion.scored for completion in completions]
+    columns = [path[-count:] for path, count in zip(paths, scored, strict=True)]
+    targets = [completion.tokens[-completion.scored :] for completion in completions]
+    return Pass(
+        input_ids=torch.tensor(input_ids).long(),
+        position_ids=torch.tensor(positions),
+        ends=ends,
+        rows=torch.tensor(np.repeat(rows, scored)),
+        columns=torch.tensor(np.concatenate(columns)),
+        targets=torch.tensor(np.concatenate(targets)).long(),
+        owners=torch.tensor(np.repeat(np.arange(len(completions)), scored)),
+        count=len(completions),
+    )
+
+
+def log_likelihoods(model: Any, batch: Pass) -> Tensor:
+    """log P(answer | prompt) over the full vocabulary, for each completion of the pass."""
+    device = model.device
+    tree = {}
+    if batch.ends is not None:
+        dtype = model.get_input_embeddings().weight.dtype
+        tree["pattern"] = attention.TreePattern(batch.ends.to(device), dtype)
+    kept, columns = batch.columns.to(device).unique(return_inverse=True)
+    logits = model(
+        input_ids=batch.input_ids.to(device),
+        position_ids=batch.position_ids.to(device),
+        logits_to_keep=kept,
+        use_cache=False,
+        **tree,
+    ).logits
+    scores = logits.float().log_softmax(-1)[batch.rows, columns, batch.targets]
+    total: Tensor = scores.new_zeros(batch.count).index_add(0, batch.owners.to(device), scores)
+    return total

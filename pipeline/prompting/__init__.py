@@ -1,0 +1,1 @@
+"""The five parts of a prompt, as token ids within a budget."""

@@ -1,0 +1,76 @@
+"""The prompts stage: token ids for every labelled turn of every split."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
+
+from ..data.dialogue import SPLITS, load_labels, load_split
+from ..knowledge.notes import load_notes
+from ..model.loading import load_tokenizer
+from ..progress import progress_bar
+from ..retrieval.entries import load_demonstrations
+from ..storage import read_json, write_json
+from ..templates import template_path
+from ..tokens import ChatEncoder
+from .answers import Answers
+from .builder import PromptBuilder
+from .settings import PromptSettings
+
+log = logging.getLogger(__name__)
+
+
+def run_stage(
+    run: Path, out: Path, settings: PromptSettings, model: str, revision: str | None
+) -> None:
+    folder = out / "prompts"
+    tokenizer = load_tokenizer(model, revision)
+    builder = PromptBuilder(settings, load_labels(run), ChatEncoder(tokenizer, settings.chat))
+    write_json(folder / "answers.json", asdict(builder.answers))
+    (folder / "templates").mkdir()
+    for name in ("recognition", "knowledge"):
+        shutil.copy(template_path(name, settings.templates), folder / "templates")
+    for split in SPLITS:
+        dialogues = load_split(run, split)
+        demonstrations = load_demonstrations(run, split)
+        prompts: list[NDArray[np.int32]] = []
+        with progress_bar(f"prompts, {split}", len(dialogues), "dialogues") as bar:
+            for dialogue, notes in zip(dialogues, load_notes(run, split), strict=False):
+                targets = dialogue.targets
+                examples = islice(demonstrations, len(targets))
+                prompts += builder.build(dialogue, targets, notes, examples)
+                bar.update()
+        lengths = np.array([len(prompt) for prompt in prompts])
+        arrays = {"tokens": np.concatenate(prompts), "ends": lengths.cumsum()}
+        save_file(arrays, folder / f"{split}.safetensors")
+        log.info(
+            "  %s: %d prompts of %.0f tokens on average, %d at most",
+            *(split, len(prompts), lengths.mean(), lengths.max()),
+        )
+
+
+def load_prompts(run: Path, split: str) -> list[NDArray[np.int32]]:
+    """One prompt for each labelled turn, in the order of the split."""
+    arrays = load_file(run / "prompts" / f"{split}.safetensors")
+    return np.split(arrays["tokens"], arrays["ends"][:-1])
+
+
+def load_answers(run: Path) -> Answers:
+    return Answers(**read_json(run / "prompts" / "answers.json"))
+
+
+def show_prompts(run: Path, model: str, revision: str | None, count: int) -> Iterator[str]:
+    """Training prompts as the model sees them, with the supervised tokens in ⟦brackets⟧."""
+    decode = load_tokenizer(model, revision).decode
+    answers = dict(zip(load_labels(run), load_answers(run).trained, strict=True))
+    turns = ((d, index) for d in load_split(run, "train") for index in d.targets)
+    for (dialogue, index), prompt in zip(turns, load_prompts(run, "train")[:count], strict=False):
+        supervised = "".join(f"⟦{decode([t])}⟧" for t in answers[str(dialogue.turns[index].label)])
+        yield f"--- dialogue {dialogue.id}, turn {index}, {len(prompt)} tokens ---"
+        yield decode(prompt.tolist()) + supervised

@@ -1,0 +1,183 @@
+"""Read recipes from YAML and the command line, and report all their faults at once."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from .data.locate import HUB
+from .data.settings import DataSettings
+from .data.text import read_text
+from .errors import UserError, did_you_mean
+from .recipe import Recipe
+from .retrieval.settings import BankSource
+from .storage import bundled
+
+Values = dict[str, Any]
+Settings = TypeVar("Settings", bound=BaseModel)
+
+PATHS = ("output", "data.path", "retrieval.path", "prompt.templates")
+# These name a hub model or a known source, unless there is a file or folder of that name.
+PATHS_IF_PRESENT = ("model.name", "knowledge.model", "retrieval.encoder")
+NULLS = ("", "~", "null", "Null", "NULL")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every scalar as text for pydantic to convert, so the labels `no` and `007` survive."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in NULLS else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [str(key.value) for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if keys.index(str(key.value)) < index:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def bundled_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled("configs").glob("*.yaml"))}
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    path = _find(name, Path())
+    values = _merge(_read(path, ()), parse_overrides(overrides))
+    values.setdefault("output", str(Path("runs", path.stem).resolve()))
+    return validated(Recipe, values, name)
+
+
+def data_settings(source: str, overrides: Sequence[str]) -> DataSettings:
+    """For commands that take a file in place of a recipe."""
+    values = parse_overrides(overrides)
+    if others := sorted(values.keys() - {"data"}):
+        raise UserError(f"Only data.* settings apply here, not {', '.join(others)}.")
+    given = _merge(values, {"data": {"path": source}, "output": "."})
+    return validated(Recipe, given, "settings").data
+
+
+def recipe_text(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def parse_overrides(overrides: Sequence[str]) -> Values:
+    values: Values = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not re.fullmatch(r"[^.]+(\.[^.]+)*", key):
+            raise UserError(f'"{override}" is not of the form key=value, such as seed=7.')
+        value: Any = None if text in NULLS else text
+        if text.startswith(("[", "{")):
+            value = _parse(key, text)
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = _merge(values, value)
+    return _anchored(values, Path())
+
+
+def validated(kind: type[Settings], values: Values, name: str) -> Settings:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        # Never with the offending value, which could be a key pasted in the wrong place.
+        faults = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "extra_forbidden":
+                faults.append(f"{key} is not a setting.{_nearest(key, kind)}")
+            else:
+                cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+                faults.append(f"{key}: {cause}." if key else f"{cause}.")
+        raise UserError(
+            f"{name}: " + ("\n  " if faults[1:] else "") + "\n  ".join(faults)
+        ) from None
+
+
+def _nearest(key: str, kind: type[BaseModel]) -> str:
+    known = [*_keys(kind), *(f"retrieval.sources.{name}" for name in BankSource.model_fields)]
+    same_name = [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
+    return did_you_mean(key, known) or (f' Did you mean "{same_name[0]}"?' if same_name else "")
+
+
+def _keys(kind: type[BaseModel]) -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        yield name
+        inner = field.annotation
+        if not get_args(inner) and isinstance(inner, type) and issubclass(inner, BaseModel):
+            yield from (f"{name}.{key}" for key in _keys(inner))
+
+
+def _find(name: str, folder: Path) -> Path:
+    known = bundled_recipes()
+    if name in known:
+        return known[name]
+    path = folder / Path(name).expanduser()
+    if not path.is_file():
+        raise UserError(
+            f'"{name}" is neither a file nor a bundled recipe ({", ".join(known)}).'
+            + did_you_mean(name, known)
+        )
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise UserError(f"{name} is not a YAML recipe. For a data file, run `prc-emo init {name}`.")
+    return path.resolve()
+
+
+def _read(path: Path, chain: tuple[Path, ...]) -> Values:
+    if path in chain:
+        raise UserError(f"{path} extends itself.")
+    values = _parse(path, read_text(path))
+    if not isinstance(values, dict):
+        raise UserError(f"{path} should hold settings such as `extends: cpu`.")
+    base: Values = {}
+    if parent := values.pop("extends", None):
+        base = _read(_find(str(parent), path.parent), (*chain, path))
+        base.pop("output", None)  # or this recipe would overwrite its parent's run
+    return _merge(base, _anchored(values, path.parent))
+
+
+def _parse(name: object, text: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{name}{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{name}: not valid YAML: {error}") from None
+
+
+def _merge(base: Values, changes: Values) -> Values:
+    merged = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both else value
+    return merged
+
+
+def _anchored(values: Values, folder: Path) -> Values:
+    """Make paths absolute: a file's are relative to that file, a command's to where it is run."""
+
+    def absolute(value: object, always: bool) -> object:
+        if not isinstance(value, str) or value.startswith(HUB):
+            return value
+        path = (folder / Path(value).expanduser()).resolve()
+        return str(path) if always or path.exists() else value
+
+    for key in (*PATHS, *PATHS_IF_PRESENT):
+        section, _, name = key.rpartition(".")
+        holder = values.get(section) if section else values
+        if isinstance(holder, dict) and name in holder:
+            holder[name] = absolute(holder[name], key in PATHS)
+    retrieval = values.get("retrieval")
+    if isinstance(retrieval, dict) and (sources := retrieval.get("sources")):
+        retrieval["sources"] = [
+            source | {"path": absolute(source.get("path"), True)}
+            if isinstance(source, dict)
+            else absolute(source, True)
+            if re.search(r"[./\\]", str(source))
+            else source
+            for source in (sources.split(",") if isinstance(sources, str) else sources)
+        ]
+    return values

@@ -1,0 +1,1 @@
+"""The demonstration bank: building it and searching it."""

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from ..data.settings import SourceSettings
+from ..section import Section
+from ..storage import model_identity
+
+
+class BankSource(SourceSettings):
+    label_map: dict[str, str | None] = Field(default_factory=dict)
+
+
+class RetrievalSettings(Section):
+    k: int = Field(3, ge=0, le=100)
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder_revision: str | None = None
+    sources: tuple[str | BankSource, ...] = ("train",)
+    path: Path | None = None
+    as_published: bool = False
+
+    # The fingerprint covers the sources' contents, wherever they lie.
+    operational = {"path"}  # noqa: RUF012
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def listed(cls, sources: object) -> object:
+        if isinstance(sources, list):
+            # Here, so that a wrong key is reported as that and not as a failed union.
+            return [
+                BankSource(**source) if isinstance(source, dict) else source for source in sources
+            ]
+        return sources
+
+    def essentials(self) -> dict[str, Any]:
+        if not self.k:
+            return {"k": 0}
+        return super().essentials() | {"encoder": model_identity(self.encoder)}

@@ -1,0 +1,112 @@
+"""Gather the bank's entries from its sources."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+
+from ..data.dialogue import Dialogue, LabelSet
+from ..data.locate import files_below
+from ..data.settings import Benchmark
+from ..data.source import read_dialogues, source_identity
+from ..data.text import clean_label
+from ..errors import UserError
+from ..storage import bundled
+from .entries import Entry, dialogue_key
+from .settings import BankSource, RetrievalSettings
+
+OWN = "train"
+SETTING = "retrieval.path"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    settings: BankSource | None  # None for the recipe's own training split
+
+
+def _definition(file: str) -> Any:
+    return yaml.safe_load((bundled("retrieval_bank") / file).read_bytes())
+
+
+def resolve_sources(settings: RetrievalSettings, own_dataset: str | None) -> list[Source]:
+    groups = _definition("sources.yaml")
+    sources: dict[str, Source] = {}
+    for listed in settings.sources:
+        for item in groups.get(listed, [listed]) if isinstance(listed, str) else [listed]:
+            source = _source(item, settings.path, own_dataset)
+            sources.setdefault(repr(source), source)
+    return list(sources.values())
+
+
+def _source(
+    item: str | dict[str, str] | BankSource, folder: Path | None, own: str | None
+) -> Source:
+    if isinstance(item, BankSource):
+        return Source(Path(item.path).name if item.path else str(item.dataset), item)
+    if item == "starter":
+        return Source("starter", BankSource(path=str(bundled("retrieval_bank") / "starter.csv")))
+    if item in get_args(Benchmark):
+        item = {"dataset": str(item)}
+    if item == OWN or (isinstance(item, dict) and own and item.get("dataset") == own):
+        return Source(OWN, None)
+    if isinstance(item, str):
+        return Source(Path(item).name, BankSource(path=item))
+    name, path = item.get("dataset") or item["file"], folder
+    if file := item.get("file"):
+        path = next((p for p in files_below(folder) if p.name == file), None) if folder else None
+        if not path:
+            raise UserError(f"The bank needs {file}. Set {SETTING} to a folder that holds it.")
+    dataset: Any = item.get("dataset")
+    return Source(name, BankSource(path=path and str(path), dataset=dataset))
+
+
+def sources_identity(settings: RetrievalSettings, own_dataset: str | None) -> object:
+    if not settings.k:
+        return None
+    sources = resolve_sources(settings, own_dataset)
+    contents = [source.settings and source_identity(source.settings, SETTING) for source in sources]
+    return [contents, _definition("label_maps.yaml")]
+
+
+def read_source(source: Source, train: Sequence[Dialogue]) -> list[Entry]:
+    """A source's labelled training turns. Its dev and test splits never enter the bank."""
+    dialogues = train
+    if source.settings:
+        everything = read_dialogues(source.settings, SETTING)
+        dialogues = [d for d in everything if d.split in (None, "train")]
+    entries = list(_entries(source.name, dialogues))
+    if not entries:
+        raise UserError(f"The bank source {source.name} has no labelled training utterance.")
+    return entries
+
+
+def _entries(source: str, dialogues: Sequence[Dialogue]) -> Iterator[Entry]:
+    for dialogue in dialogues:
+        key = dialogue_key(dialogue)
+        for index, turn in enumerate(dialogue.turns):
+            if turn.label is not None:
+                yield Entry(turn.text, turn.label, source, dialogue.id, index, key)
+
+
+def label_map(source: Source, labels: LabelSet) -> dict[str, str]:
+    """From a source's labels to the target's: as the recipe says, by name, or by synonym."""
+    mapping: dict[str, str | None] = {
+        name: label
+        for names in _definition("label_maps.yaml")
+        for label in labels
+        if label in names
+        for name in names
+    }
+    mapping |= {label: label for label in labels}
+    for name, target in source.settings.label_map.items() if source.settings else ():
+        label = clean_label(target) if target else None
+        if label and label not in labels:
+            raise UserError(
+                f'The label_map of {source.name} gives "{label}", which is not one of '
+                f"{', '.join(labels)}."
+            )
+        mapping[clean_label(name)] = label
+    return {name: label for name, label in mapping.items() if label}

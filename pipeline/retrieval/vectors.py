@@ -1,0 +1,64 @@
+"""Sentence vectors, cached by the texts and the encoder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
+
+from ..progress import progress_bar
+from ..storage import cache_folder, digest, model_identity, replacing
+from .settings import RetrievalSettings
+
+FORMAT = 1
+BATCH_SIZE = 128
+CHUNK = 16 * BATCH_SIZE
+
+Vectors = NDArray[np.float32]
+
+
+class Encoder:
+    """Loads its model only if some vectors are not in the cache."""
+
+    def __init__(self, settings: RetrievalSettings) -> None:
+        self.name, self.revision = settings.encoder, settings.encoder_revision
+
+    @cached_property
+    def model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        from ..hardware import this_machine
+        from ..model.loading import fetching
+
+        with fetching(self.name):
+            return SentenceTransformer(
+                self.name, revision=self.revision, device=this_machine().device
+            )
+
+    def vectors(self, texts: Sequence[str]) -> Vectors:
+        """A unit vector for each text."""
+        unique = sorted(set(texts), key=lambda text: (len(text), text))
+        key = digest([FORMAT, model_identity(self.name), self.revision, unique])
+        path = cache_folder() / "vectors" / f"{key}.safetensors"
+        if not path.exists():
+            encoded = self._encode(unique)
+            with replacing(path) as temporary:
+                save_file({"vectors": encoded}, temporary, {"format": str(FORMAT)})
+        rows = {text: row for row, text in enumerate(unique)}
+        vectors: Vectors = load_file(path)["vectors"][[rows[text] for text in texts]]
+        return vectors
+
+    def _encode(self, texts: list[str]) -> Vectors:
+        parts = []
+        with progress_bar("vectors", len(texts), "utterances") as bar:
+            for start in range(0, len(texts), CHUNK):
+                chunk = texts[start : start + CHUNK]
+                parts.append(
+                    self.model.encode(chunk, batch_size=BATCH_SIZE, show_progress_bar=False)
+                )
+                bar.update(len(chunk))
+        vectors = np.concatenate(parts).astype(np.float32)
+        unit: Vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return unit

@@ -1,0 +1,20 @@
+"""The base class of each part of a recipe."""
+
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    """Typed, frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    # Keys that change how the work is done but not its result, so they make nothing stale.
+    operational: ClassVar[set[str]] = set()
+
+    def essentials(self) -> dict[str, Any]:
+        """The values that a stage's fingerprint covers."""
+        return self.model_dump(mode="json", exclude=self.operational)

@@ -1,0 +1,1 @@
+"""LoRA fine-tuning on prefix trees."""

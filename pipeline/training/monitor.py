@@ -1,0 +1,92 @@
+"""Watch over training: show progress, score dev after each epoch, and keep checkpoints."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file, save_file
+from transformers import TrainerCallback
+
+from ..progress import progress_bar
+from ..storage import read_json, replacing, sync, write_json
+from .steps import Step
+
+log = logging.getLogger(__name__)
+
+
+class Monitor(TrainerCallback):  # type: ignore[misc]
+    """`progress.json` names a checkpoint only once it is whole, so a kill does no harm."""
+
+    def __init__(
+        self, folder: Path, steps: Sequence[Step], score_dev: Callable[[], float], interval: float
+    ) -> None:
+        self.folder = folder
+        self.steps = steps
+        self.score_dev = score_dev
+        self.interval = interval
+        self.saved_at = time.monotonic()
+        progress = folder / "progress.json"
+        stored = read_json(progress) if progress.exists() else {"step": 0, "epochs": []}
+        self.saved_step: int = stored["step"]
+        self.epochs: list[dict[str, Any]] = stored["epochs"]
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return self.folder / f"checkpoint-{self.saved_step}" if self.saved_step else None
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The epoch with the best dev score; of equals, the one that trained longest."""
+        return max(reversed(self.epochs), key=lambda epoch: epoch["dev_score"])
+
+    def restore_best(self, model: Any) -> None:
+        set_peft_model_state_dict(model, load_file(self._weights(self.best["epoch"])))
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.saved_step:
+            log.info("  resuming after step %d of %d", self.saved_step, len(self.steps))
+        self.bar = progress_bar("train", len(self.steps), "steps", done=self.saved_step)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.bar.update()
+        done = state.global_step
+        epoch = self.steps[done - 1].epoch
+        last = done == len(self.steps)
+        if last or self.steps[done].epoch != epoch:
+            self._end_epoch(epoch, done, model)
+        control.should_save = not last and time.monotonic() - self.saved_at >= self.interval
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
+        if "loss" in logs:
+            self.bar.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        previous, self.saved_step = self.checkpoint, state.global_step
+        for file in self.folder.glob(f"checkpoint-{self.saved_step}/*.*"):
+            sync(file)
+        write_json(self.folder / "progress.json", {"step": self.saved_step, "epochs": self.epochs})
+        if previous:
+            shutil.rmtree(previous)
+        self.saved_at = time.monotonic()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.bar.close()
+
+    def _end_epoch(self, epoch: int, step: int, model: Any) -> None:
+        utterances = sum(len(s.examples) for s in self.steps if s.epoch == epoch)
+        score = self.score_dev()
+        self.epochs.append(
+            {"epoch": epoch, "step": step, "utterances": utterances, "dev_score": score}
+        )
+        self.bar.clear()
+        log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
+        if self.best["epoch"] == epoch:
+            with replacing(self._weights(epoch)) as temporary:
+                save_file(get_peft_model_state_dict(model), temporary)
+
+    def _weights(self, epoch: int) -> Path:
+        return self.folder / f"epoch-{epoch}.safetensors"

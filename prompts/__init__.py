@@ -1,0 +1,1 @@
+"""Jinja templates: the only place that holds prompt wording."""
