@@ -172,6 +172,41 @@ def evaluate(recipe: RecipeName, overrides: Overrides = None, again: Again = Fal
 
 
 @app.command()
+def experiment(
+    name: Annotated[str, typer.Argument(help="A bundled experiment's name, or a YAML file.")],
+    overrides: Overrides = None,
+    seed: Annotated[
+        list[int] | None, typer.Option(min=0, help="A seed to run; repeatable.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run just this variant or dataset; repeatable.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Runs at a time; default: one for each GPU.")
+    ] = None,
+) -> None:
+    """Run variants x seeds, and print the table beside the published figures."""
+    from .experiments import design, runner, table
+
+    chosen = design.load_design(name, overrides or [], seed or [], only or [])
+    runner.run_design(chosen, jobs)
+    typer.echo(table.write_tables(chosen))
+
+
+@app.command()
+def compare(
+    a: Annotated[Path, typer.Argument(help="A run's folder, or a folder of runs, one a seed.")],
+    b: Path,
+    split: Annotated[str, typer.Option(help="dev or test.")] = "test",
+    metric: Annotated[str | None, typer.Option(help="Default: the metric of A's recipe.")] = None,
+) -> None:
+    """Paired bootstrap over dialogues: is the difference between two runs real?"""
+    from .evaluation import bootstrap
+
+    typer.echo(bootstrap.compare(a, b, split, metric))
+
+
+@app.command()
 def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
     """Write a recipe's cached knowledge as JSON Lines, for another machine."""
     from .knowledge import stage, transfer
@@ -194,6 +229,57 @@ def import_knowledge(
     settings = _run(recipe, overrides, "prepare")
     cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
     typer.echo(transfer.import_knowledge(cases, settings.knowledge, files))
+
+
+make_bank = typer.Typer(
+    help="Make a demonstration bank: write, then sheet or judge twice, then verify.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.add_typer(make_bank, name="make-bank")
+
+
+@make_bank.command()
+def write(
+    folder: Path,
+    overrides: Overrides = None,
+    plan: Annotated[Path | None, typer.Option(help="Scenarios, labels and sizes, as YAML.")] = None,
+) -> None:
+    """Have an LLM write a round of labelled dialogues, aimed at the scarce labels."""
+    from .recipe_files import llm_settings, read_yaml, validated
+    from .retrieval.making.write import Plan, write_round
+    from .storage import bundled
+
+    values = read_yaml(bundled("retrieval_bank") / "scenarios.yaml")
+    chosen = validated(Plan, values | (read_yaml(plan) if plan else {}), str(plan))
+    settings = llm_settings(overrides or [])
+    typer.echo(write_round(folder, chosen, settings.knowledge, settings.prompt.templates))
+
+
+@make_bank.command()
+def sheet(folder: Path, output: Output) -> None:
+    """Export the latest round for people to label, with the writer's labels hidden."""
+    from .retrieval.making.verify import export_sheet
+
+    typer.echo(export_sheet(folder, output))
+
+
+@make_bank.command()
+def judge(folder: Path, output: Output, overrides: Overrides = None) -> None:
+    """Have an LLM fill in a sheet. Its entries are marked model-labelled."""
+    from .recipe_files import llm_settings
+    from .retrieval.making import verify
+
+    settings = llm_settings(overrides or [])
+    typer.echo(verify.judge(folder, output, settings.knowledge, settings.prompt.templates))
+
+
+@make_bank.command()
+def verify(folder: Path, first: Path, second: Path) -> None:
+    """Import two filled-in sheets, and keep the utterances that are unanimous."""
+    from .retrieval.making import verify
+
+    typer.echo(verify.verify(folder, first, second))
 
 
 def _set_up_output() -> None:

@@ -17,7 +17,7 @@ from .training.settings import TrainSettings
 
 class Recipe(Section):
     output: Path
-    seed: int = Field(42, ge=0, lt=2**32)
+    seed: int = Field(default=42, ge=0, lt=2**32)
     metric: Literal["weighted_f1", "macro_f1", "accuracy", "micro_f1_without_neutral"] = (
         "weighted_f1"
     )

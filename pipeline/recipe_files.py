@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -39,24 +41,30 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def bundled_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled("configs").glob("*.yaml"))}
-
-
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
-    path = _find(name, Path())
-    values = _merge(_read(path, ()), parse_overrides(overrides))
+def load_recipe(
+    name: str, overrides: Sequence[str] = (), layers: Sequence[Values] = (), folder: Path = Path()
+) -> Recipe:
+    """The recipe's file, then each of `layers`, then the command line: the later one wins."""
+    path = find_yaml(name, folder, bundled("configs"), "recipe")
+    values = reduce(_merge, [*layers, parse_overrides(overrides)], _read(path, ()))
     values.setdefault("output", str(Path("runs", path.stem).resolve()))
     return validated(Recipe, values, name)
 
 
+def llm_settings(overrides: Sequence[str]) -> Recipe:
+    """For commands that need an LLM but no recipe."""
+    return _partial(parse_overrides(overrides), ("knowledge", "prompt"))
+
+
 def data_settings(source: str, overrides: Sequence[str]) -> DataSettings:
     """For commands that take a file in place of a recipe."""
-    values = parse_overrides(overrides)
-    if others := sorted(values.keys() - {"data"}):
-        raise UserError(f"Only data.* settings apply here, not {', '.join(others)}.")
-    given = _merge(values, {"data": {"path": source}, "output": "."})
-    return validated(Recipe, given, "settings").data
+    return _partial(_merge(parse_overrides(overrides), {"data": {"path": source}}), ("data",)).data
+
+
+def _partial(values: Values, sections: tuple[str, ...]) -> Recipe:
+    if others := sorted(values.keys() - set(sections)):
+        raise UserError(f"Only {sections[0]}.* settings apply here, not {', '.join(others)}.")
+    return validated(Recipe, values | {"output": "."}, "settings")
 
 
 def recipe_text(recipe: Recipe) -> str:
@@ -64,18 +72,25 @@ def recipe_text(recipe: Recipe) -> str:
 
 
 def parse_overrides(overrides: Sequence[str]) -> Values:
-    values: Values = {}
+    flat: Values = {}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not re.fullmatch(r"[^.]+(\.[^.]+)*", key):
             raise UserError(f'"{override}" is not of the form key=value, such as seed=7.')
-        value: Any = None if text in NULLS else text
-        if text.startswith(("[", "{")):
-            value = _parse(key, text)
+        flat[key] = (
+            _parse(key, text) if text.startswith(("[", "{")) else None if text in NULLS else text
+        )
+    return dotted(flat, Path())
+
+
+def dotted(flat: Values, folder: Path) -> Values:
+    """Settings whose keys may be dotted, as nested values with paths taken from `folder`."""
+    values: Values = {}
+    for key, value in flat.items():
         for part in reversed(key.split(".")):
-            value = {part: value}
+            value = {part: deepcopy(value)}
         values = _merge(values, value)
-    return _anchored(values, Path())
+    return _anchored(values, folder)
 
 
 def validated(kind: type[Settings], values: Values, name: str) -> Settings:
@@ -110,32 +125,39 @@ def _keys(kind: type[BaseModel]) -> Iterator[str]:
             yield from (f"{name}.{key}" for key in _keys(inner))
 
 
-def _find(name: str, folder: Path) -> Path:
-    known = bundled_recipes()
+def find_yaml(name: str, folder: Path, bundle: Path, kind: str) -> Path:
+    known = {path.stem: path for path in sorted(bundle.glob("*.yaml"))}
     if name in known:
         return known[name]
     path = folder / Path(name).expanduser()
     if not path.is_file():
         raise UserError(
-            f'"{name}" is neither a file nor a bundled recipe ({", ".join(known)}).'
+            f'"{name}" is neither a file nor a bundled {kind} ({", ".join(known)}).'
             + did_you_mean(name, known)
         )
     if path.suffix.lower() not in (".yaml", ".yml"):
-        raise UserError(f"{name} is not a YAML recipe. For a data file, run `prc-emo init {name}`.")
+        raise UserError(f"{name} is not a YAML {kind}. For a data file, run `prc-emo init {name}`.")
     return path.resolve()
+
+
+def read_yaml(path: Path) -> Values:
+    values = _parse(path, read_text(path))
+    if not isinstance(values, dict):
+        raise UserError(f"{path} should hold lines of the form `key: value`.")
+    return values
 
 
 def _read(path: Path, chain: tuple[Path, ...]) -> Values:
     if path in chain:
         raise UserError(f"{path} extends itself.")
-    values = _parse(path, read_text(path))
-    if not isinstance(values, dict):
-        raise UserError(f"{path} should hold settings such as `extends: cpu`.")
+    values = read_yaml(path)
     base: Values = {}
     if parent := values.pop("extends", None):
-        base = _read(_find(str(parent), path.parent), (*chain, path))
+        base = _read(
+            find_yaml(str(parent), path.parent, bundled("configs"), "recipe"), (*chain, path)
+        )
         base.pop("output", None)  # or this recipe would overwrite its parent's run
-    return _merge(base, _anchored(values, path.parent))
+    return _merge(base, dotted(values, path.parent))
 
 
 def _parse(name: object, text: str) -> Any:

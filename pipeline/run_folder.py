@@ -1,7 +1,7 @@
 """A run's folder: which stages are finished, and how a stage's files take their place."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,7 +22,8 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        if self.path.exists() and not self.records.exists() and any(self.path.iterdir()):
+        new = not self.path.exists()
+        if not new and not self.records.exists() and any(self.path.iterdir()):
             raise UserError(
                 f"{self.path} holds other files, which a run could replace. Set output to a new "
                 "or empty folder."
@@ -34,8 +35,12 @@ class RunFolder:
             raise UserError(
                 f"Another run is using {self.path}. Wait, or set another output."
             ) from None
-        with lock:
-            yield
+        try:
+            with lock:
+                yield
+        finally:
+            if new and not any(self.records.glob("*.json")):
+                shutil.rmtree(self.path)  # not even the data could be read
 
     def digests(self, names: Iterable[str]) -> dict[str, str]:
         """The digest of each file at or below the given names."""
@@ -60,6 +65,17 @@ class RunFolder:
         for unfinished in folder.glob("[!.]*"):
             _remove(unfinished)
         return folder
+
+    def adopt(self, other: "RunFolder", stage: str, fingerprint: str, names: Sequence[str]) -> bool:
+        """Take a stage from another run, if it has it. Files are never changed, so links do."""
+        if not other.is_fresh(stage, fingerprint):
+            return False
+        workplace = self.workplace(stage, fingerprint)
+        for file in other.digests(names):
+            (workplace / file).parent.mkdir(parents=True, exist_ok=True)
+            (workplace / file).hardlink_to(other.path / file)
+        self.publish(stage, fingerprint, workplace, names)
+        return True
 
     def publish(self, stage: str, fingerprint: str, workplace: Path, names: Iterable[str]) -> None:
         """Move a stage's files into the run, in place of the earlier ones, and record them."""

@@ -4,8 +4,7 @@ import gc
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -109,9 +108,14 @@ STAGES = (
     Stage(
         "evaluate",
         "evaluation",
-        lambda r: {"base": r.model, "metric": r.metric},
-        reads=("data", "prompts", "model"),
-        writes=("predictions.jsonl", "predictions.dev.jsonl", "metrics.json"),
+        lambda r: {
+            "base": r.model,
+            "curriculum": r.curriculum,
+            "metric": r.metric,
+            "dataset": r.data.dataset,
+        },
+        reads=("data", "knowledge", "bank", "prompts", "curriculum.csv", "model", "training.json"),
+        writes=("predictions.jsonl", "predictions.dev.jsonl", "metrics.json", "report.html"),
     ),
 )
 
@@ -136,47 +140,51 @@ def fingerprint(stage: Stage, recipe: Recipe, folder: RunFolder) -> str:
     return digest([stage.version, arguments, folder.digests(stage.reads), stage.outside(recipe)])
 
 
-def run(recipe: Recipe, target: str = "evaluate", again: bool = False) -> list[str]:
-    """Bring `target` up to date, and name the stages that ran. `again` reruns it regardless."""
+def run(
+    recipe: Recipe, target: str = "evaluate", again: bool = False, donors: Sequence[Path] = ()
+) -> list[str]:
+    """Bring `target` up to date, and name the stages that ran. `again` reruns it regardless.
+
+    A stage that one of the `donors` runs has finished with the same fingerprint is taken from it.
+    """
     stages = plan(target)
     folder = RunFolder(recipe.output)
     _check_inputs_are_safe(recipe)
     # Before any download, except that a finished run need not fit a machine that only reads it.
     if not folder.has_run(target):
-        _check_hardware(recipe, stages)
+        check_hardware(recipe, stages)
     ran = []
     with folder.locked():
         for stage in stages:
             current = fingerprint(stage, recipe, folder)
             if folder.is_fresh(stage.name, current) and not (again and stage.name == target):
                 log.info("%s: up to date", stage.name)
-                continue
-            _check_hardware(recipe, stages[stages.index(stage) :])
-            with _announced(stage.name):
-                workplace = folder.workplace(stage.name, current)
-                module = import_module(f".{stage.package}.stage", __package__)
-                module.run_stage(folder.path, workplace, **stage.arguments(recipe))
-                folder.publish(stage.name, current, workplace, stage.writes)
-            ran.append(stage.name)
-        if target == STAGES[-1].name or not folder.has_run(STAGES[-1].name):
-            write_text(folder.path / "recipe.yaml", recipe_text(recipe))
-        elif ran:
-            log.info(
-                "recipe.yaml and the scores stay as they were until `prc-emo run` renews them."
-            )
+            elif any(folder.adopt(RunFolder(d), stage.name, current, stage.writes) for d in donors):
+                log.info("%s: shared with another run", stage.name)
+            else:
+                check_hardware(recipe, stages[stages.index(stage) :])
+                _execute(stage, recipe, folder, current)
+                ran.append(stage.name)
+            # Scores from other settings must not come to stand beside this recipe.
+            if stage is STAGES[-1] or not folder.has_run(STAGES[-1].name):
+                write_text(folder.path / "recipe.yaml", recipe_text(recipe))
+        if ran and target != STAGES[-1].name and folder.has_run(STAGES[-1].name):
+            log.info("recipe.yaml and the scores stay as they were until `prc-emo run`.")
     return ran
 
 
-@contextmanager
-def _announced(name: str) -> Iterator[None]:
-    log.info("%s: running", name)
+def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str) -> None:
+    log.info("%s: running", stage.name)
     start = time.monotonic()
-    yield
+    workplace = folder.workplace(stage.name, current)
+    module = import_module(f".{stage.package}.stage", __package__)
+    module.run_stage(folder.path, workplace, **stage.arguments(recipe))
+    folder.publish(stage.name, current, workplace, stage.writes)
     # Models are held in reference cycles, and the next stage needs the whole card.
-    if torch := sys.modules.get("torch"):
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
-    log.info("%s: done in %.0f s", name, time.monotonic() - start)
+    log.info("%s: done in %.0f s", stage.name, time.monotonic() - start)
 
 
 def _check_inputs_are_safe(recipe: Recipe) -> None:
@@ -189,7 +197,7 @@ def _check_inputs_are_safe(recipe: Recipe) -> None:
                 raise UserError(f"{path} would be replaced by this run. Set another output.")
 
 
-def _check_hardware(recipe: Recipe, stages: list[Stage]) -> None:
+def check_hardware(recipe: Recipe, stages: list[Stage]) -> None:
     if not recipe.model.check_fit or not {"train", "evaluate"} & {stage.name for stage in stages}:
         return
     from .hardware import require_fit, this_machine

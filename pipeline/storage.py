@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,16 @@ def model_identity(name: str) -> object:
         return name
     stats = {file.name: file.stat() for file in Path(name).iterdir() if file.is_file()}
     return {file: [stat.st_size, stat.st_mtime_ns] for file, stat in stats.items()}
+
+
+def cached_revision(name: str, revision: str | None) -> str | None:
+    """The commit of a hub model that has been downloaded here, for the record."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # not a hub name
+        if isinstance(path := try_to_load_from_cache(name, "config.json", revision=revision), str):
+            return Path(path).parent.name
+    return revision
 
 
 def check_format(path: Path, found: object, supported: int) -> None:

@@ -20,7 +20,7 @@ class ChatEncoder:
     def __init__(self, tokenizer: Any, chat: bool = True) -> None:
         # Without its added tokens, the tokenizer reads "<|im_end|>" or "<think>" as plain text.
         spec = json.loads(tokenizer.backend_tokenizer.to_str())
-        bare = {"added_tokens": [], "truncation": None, "padding": None}
+        bare: dict[str, object] = {"added_tokens": [], "truncation": None, "padding": None}
         self._plain = Tokenizer.from_str(json.dumps(spec | bare))
         self.ending: list[int] = [tokenizer.eos_token_id]
         self.opening: list[int] = [

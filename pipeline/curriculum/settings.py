@@ -14,10 +14,10 @@ class CurriculumSettings(Section):
     enabled: bool = True
     schedule: Literal["cc", "uc", "ccf", "ucf", "nested"] = "cc"
     difficulty: Literal["prc-emo", "same-speaker", "same-speaker-weighted", "hcl"] = "prc-emo"
-    buckets: int = Field(2, ge=1)
-    epochs_per_bucket: int = Field(1, ge=1)
-    decay: float = Field(0.5, gt=0, lt=1)
-    decay_steps: int = Field(20, ge=1)
+    buckets: int = Field(default=2, ge=1)
+    epochs_per_bucket: int = Field(default=1, ge=1)
+    decay: float = Field(default=0.5, gt=0, lt=1)
+    decay_steps: int = Field(default=20, ge=1)
     k: float = 1.0
     b: float = 0.4
     wheel: dict[str, Place] = Field(default_factory=dict)

@@ -33,7 +33,7 @@ def run_stage(run: Path, out: Path, settings: CurriculumSettings) -> None:
     )
 
 
-def load_buckets(run: Path) -> list[int]:
-    """Each training dialogue's bucket, in the order of the split."""
+def load_curriculum(run: Path) -> list[tuple[float, int]]:
+    """Each training dialogue's difficulty and bucket, in the order of the split."""
     with (run / "curriculum.csv").open(encoding="utf-8", newline="") as file:
-        return [int(row["bucket"]) for row in csv.DictReader(file)]
+        return [(float(row["difficulty"]), int(row["bucket"])) for row in csv.DictReader(file)]

@@ -48,9 +48,9 @@ class SourceSettings(Section):
 
 
 class DataSettings(SourceSettings):
-    limit: int | None = Field(None, ge=1)
-    dev_share: float = Field(0.1, gt=0)
-    test_share: float = Field(0.1, gt=0)
+    limit: int | None = Field(default=None, ge=1)
+    dev_share: float = Field(default=0.1, gt=0)
+    test_share: float = Field(default=0.1, gt=0)
     split_seed: int = 0
 
     # The fingerprint covers the files' contents, wherever they lie.

@@ -1,30 +1,82 @@
-"""Scores of predicted labels against gold ones."""
+"""Scores from counts, so that one formula serves a split and thousands of resamples of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+METRIC_NAMES = {
+    "weighted_f1": "Weighted F1",
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "micro_f1_without_neutral": "Micro-F1 without neutral",
+}
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return np.asarray(top / np.where(bottom == 0, 1, bottom))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How often each label was right, gold and predicted. Labels are the last axis."""
+
+    labels: Sequence[str]
+    right: Array
+    gold: Array
+    predicted: Array
+
+    @classmethod
+    def of(cls, gold: Sequence[str], predicted: Sequence[str], groups: Array) -> "Counts":
+        """A row of counts for each group, numbered from 0, that `groups` puts utterances in."""
+        labels, codes = np.unique([*gold, *predicted], return_inverse=True)
+        true, guessed = codes.reshape(2, -1)
+        counts = np.zeros((3, groups.max() + 1, len(labels)))
+        np.add.at(counts[0], (groups, true), true == guessed)
+        np.add.at(counts[1], (groups, true), 1)
+        np.add.at(counts[2], (groups, guessed), 1)
+        return cls(labels.tolist(), *counts)
+
+    def weighted(self, weights: Array) -> "Counts":
+        """Add the groups up, each as many times as its weight says."""
+        return Counts(self.labels, *(weights @ c for c in (self.right, self.gold, self.predicted)))
+
+    @property
+    def f1(self) -> Array:
+        return _ratio(2 * self.right, self.gold + self.predicted)
+
+    def scores(self) -> dict[str, Array]:
+        mentions, total = self.gold + self.predicted, self.gold.sum(-1)
+        emotions = np.array([label != "neutral" for label in self.labels])
+        return {
+            "weighted_f1": _ratio((self.f1 * self.gold).sum(-1), total),
+            "accuracy": _ratio(self.right.sum(-1), total),
+            "macro_f1": _ratio(self.f1.sum(-1), (mentions > 0).sum(-1)),
+            "micro_f1_without_neutral": _ratio(2 * self.right @ emotions, mentions @ emotions),
+        }
+
+
+def _totals(gold: Sequence[str], predicted: Sequence[str]) -> Counts:
+    return Counts.of(gold, predicted, np.zeros(len(gold), int)).weighted(np.ones(1))
 
 
 def scores(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:
-    def f1(average: str, labels: list[str] | None = None) -> float:
-        return float(f1_score(gold, predicted, labels=labels, average=average, zero_division=0))
-
-    emotions = sorted({*gold, *predicted} - {"neutral"})
-    return {
-        "weighted_f1": f1("weighted"),
-        "accuracy": float(accuracy_score(gold, predicted)),
-        "macro_f1": f1("macro"),
-        "micro_f1_without_neutral": f1("micro", emotions) if emotions else 0.0,
-    }
+    return {name: float(value) for name, value in _totals(gold, predicted).scores().items()}
 
 
 def per_class(
     gold: Sequence[str], predicted: Sequence[str], labels: Sequence[str]
 ) -> dict[str, dict[str, float]]:
     """Figures for the model's labels, and for any gold label that the model does not have."""
-    names = [*labels, *sorted(set(gold) - set(labels))]
-    columns = precision_recall_fscore_support(gold, predicted, labels=names, zero_division=0)
-    return {
-        name: {"precision": float(p), "recall": float(r), "f1": float(f), "support": int(n)}
-        for name, p, r, f, n in zip(names, *columns, strict=True)
+    counts = _totals(gold, predicted)
+    precision, recall = _ratio(counts.right, counts.predicted), _ratio(counts.right, counts.gold)
+    unseen = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "support": 0}
+    return dict.fromkeys(labels, unseen) | {
+        label: {"precision": float(p), "recall": float(r), "f1": float(f), "support": int(n)}
+        for label, p, r, f, n in zip(
+            counts.labels, precision, recall, counts.f1, counts.gold, strict=True
+        )
     }

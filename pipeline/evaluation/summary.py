@@ -27,4 +27,6 @@ def summary(run: Path) -> str:
         )
     seen = [part for part, saw in metrics["saw_later_turns"].items() if saw]
     later = f"Later turns were seen by: {', '.join(seen)}." if seen else "No input saw later turns."
-    return "\n".join([*lines, "", later, f"The model, predictions and metrics are in {run}"])
+    return "\n".join(
+        [*lines, "", later, f"The model, predictions, metrics and report.html are in {run}"]
+    )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..progress import progress_bar
 from .backends.interface import Backend, Job, Reply, open_backend
 from .cache import Cache
-from .request import Request
+from .request import Fields, Request
 from .settings import KnowledgeSettings
 
 log = logging.getLogger(__name__)
@@ -19,23 +19,27 @@ log = logging.getLogger(__name__)
 HOPELESS = 10
 
 
-def distinct(requests: Iterable[Request], settings: KnowledgeSettings) -> dict[str, Request]:
-    """Requests by key, sorted so that those with a common prefix come one after another."""
+def distinct(requests: Iterable[Request], settings: KnowledgeSettings) -> dict[Request, str]:
+    """Each request's key, sorted so that requests with a common prefix follow one another."""
+    decoding = settings.decoding()
     ordered = sorted(set(requests), key=lambda r: (r.task, r.body, r.question))
-    return {request.key(settings): request for request in ordered}
+    return {request: request.key(decoding) for request in ordered}
 
 
-def ask(requests: Iterable[Request], settings: KnowledgeSettings, cache: Cache) -> None:
-    keyed = distinct(requests, settings)
-    jobs = [
-        Job(key, request, cache.failed_attempts(key))
-        for key, request in keyed.items()
-        if cache.get(key) is None
-    ]
-    log.info("  %d distinct requests, %d already in the cache", len(keyed), len(keyed) - len(jobs))
-    if jobs:
-        with closing(open_backend(settings)) as backend:
-            _Round(jobs, len(keyed), settings, cache).run(backend)
+def answers_to(requests: Sequence[Request], settings: KnowledgeSettings) -> list[Fields | None]:
+    """The reply to each request, from the cache or else from the LLM; None where it failed."""
+    keys = distinct(requests, settings)
+    with closing(Cache()) as cache:
+        jobs = [
+            Job(key, request, cache.failed_attempts(key))
+            for request, key in keys.items()
+            if cache.get(key) is None
+        ]
+        log.info("  %d distinct requests, %d in the cache", len(keys), len(keys) - len(jobs))
+        if jobs and not settings.is_imported:
+            with closing(open_backend(settings)) as backend:
+                _Round(jobs, len(keys), settings, cache).run(backend)
+        return [cache.get(keys[request]) for request in requests]
 
 
 class _Round:

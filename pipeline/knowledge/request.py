@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from ..errors import UserError
 from ..storage import digest
-from .settings import KnowledgeSettings
 
 NON_ANSWERS = {"unknown", "no prediction", "n/a", "none", "null"}
 
@@ -25,6 +24,7 @@ def _substantial(text: str) -> str:
     return text.strip()
 
 
+Fields = dict[str, Any]
 Prose = Annotated[str, AfterValidator(_substantial)]
 
 
@@ -47,8 +47,9 @@ class Request:
     def text(self) -> str:
         return self.task + self.body + self.question
 
-    def key(self, settings: KnowledgeSettings) -> str:
-        return digest([settings.decoding(), self.text, self.schema])
+    def key(self, decoding: dict[str, Any]) -> str:
+        """The cache's key. Stored caches depend on it, so its recipe must not change."""
+        return digest([decoding, self.text, self.schema])
 
     def fitted(self, size: Callable[[str], int], limit: int) -> str:
         """The text, with as much cut from the middle of the body as `limit` demands."""
@@ -63,7 +64,7 @@ class Request:
             text = self.task + shorten(self.body, keep, self.gap) + self.question
         return text
 
-    def parse(self, reply: str) -> dict[str, Any]:
+    def parse(self, reply: str) -> Fields:
         """The reply's fields. Raises ValueError, with a short cause, if they are no answer."""
         if not reply.strip():
             raise ValueError("empty reply")
@@ -82,8 +83,11 @@ def schema_text(form: type[Form], sentences: int | None = None) -> str:
     schema = form.model_json_schema()
     if sentences:
         sentence = r'[A-Z][^.!?"\\\n]{15,}[.!?]'
-        for field in schema["properties"].values():
-            field["pattern"] = f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"
+        for part in (schema, *schema.get("$defs", {}).values()):
+            for field in part["properties"].values():
+                text = field.get("items", field)
+                if text.get("type") == "string" and "enum" not in text:
+                    text["pattern"] = f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"
     return json.dumps(schema)
 
 

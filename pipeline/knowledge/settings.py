@@ -14,29 +14,29 @@ class KnowledgeSettings(Section):
     profiles: bool = True
     explicit: bool = True
     implicit: bool = True
-    window: int = Field(4, ge=0)
-    sentences: int | None = Field(None, ge=1)
+    window: int = Field(default=4, ge=0)
+    sentences: int | None = Field(default=None, ge=1)
 
     model: str = "Qwen/Qwen3-14B-AWQ"
     revision: str | None = None
-    temperature: float = Field(0.3, ge=0)
-    top_p: float = Field(0.9, gt=0, le=1)
-    repetition_penalty: float = Field(1.2, gt=0)
-    max_tokens: int = Field(320, ge=1)
-    context_tokens: int = Field(8192, ge=256)
+    temperature: float = Field(default=0.3, ge=0)
+    top_p: float = Field(default=0.9, gt=0, le=1)
+    repetition_penalty: float = Field(default=1.2, gt=0)
+    max_tokens: int = Field(default=320, ge=1)
+    context_tokens: int = Field(default=8192, ge=256)
 
     backend: Literal["vllm", "openai", "transformers"] | None = None
     base_url: str | None = None
-    api_key_env: str = Field("PRC_EMO_API_KEY", pattern="^[A-Z][A-Z0-9_]*$")
-    concurrency: int = Field(16, ge=1, le=1024)
-    timeout: float = Field(120, gt=0)
-    batch_size: int | None = Field(None, ge=1)
-    gpus: int = Field(1, ge=1)
-    gpu_memory: float = Field(0.9, gt=0, le=1)
+    api_key_env: str = Field(default="PRC_EMO_API_KEY", pattern="^[A-Z][A-Z0-9_]*$")
+    concurrency: int = Field(default=16, ge=1, le=1024)
+    timeout: float = Field(default=120, gt=0)
+    batch_size: int | None = Field(default=None, ge=1)
+    gpus: int = Field(default=1, ge=1)
+    gpu_memory: float = Field(default=0.9, gt=0, le=1)
     eager: bool = False
     check_fit: bool = True
-    retries: int = Field(2, ge=0)
-    max_failure_rate: float = Field(0.02, ge=0, le=1)
+    retries: int = Field(default=2, ge=0)
+    max_failure_rate: float = Field(default=0.02, ge=0, le=1)
 
     operational = {  # noqa: RUF012
         *("backend", "base_url", "api_key_env", "concurrency", "timeout", "batch_size"),

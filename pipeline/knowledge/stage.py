@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..data.dialogue import SPLITS, Dialogue, load_split
 from ..errors import UserError
-from ..storage import write_json, write_jsonl
-from .ask import ask, distinct
+from ..storage import cached_revision, write_json, write_jsonl
+from .ask import answers_to, distinct
 from .backends.interface import backend_name
 from .cache import Cache
 from .notes import Interpretation, Notes
 from .questions import Question, Questioner
-from .request import Request
+from .request import Fields, Request
 from .settings import KnowledgeSettings
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ def load_cases(run: Path, settings: KnowledgeSettings, templates: Path | None) -
     ]
 
 
-def requests_of(cases: list[Case]) -> Iterator[Request]:
-    return (question.request for case in cases for question in case.questions)
+def requests_of(cases: list[Case]) -> list[Request]:
+    return [question.request for case in cases for question in case.questions]
 
 
 def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path | None) -> None:
@@ -47,10 +47,8 @@ def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path
         log.info("  off")
         return
     cases = load_cases(run, settings, templates)
-    with closing(Cache()) as cache:
-        if not settings.is_imported:
-            ask(requests_of(cases), settings, cache)
-        notes = [_notes(case, settings, cache) for case in cases]
+    replies = iter(answers_to(requests_of(cases), settings))
+    notes = [_notes(case, replies, settings) for case in cases]
     asked = sum(len(case.questions) for case in cases)
     answered = sum(len(found.profiles) + len(found.interpretations) for found in notes)
     if settings.is_imported:
@@ -64,14 +62,19 @@ def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path
     for split in SPLITS:
         rows = (n.model_dump() for case, n in zip(cases, notes, strict=True) if case.split == split)
         write_jsonl(out / "knowledge" / f"{split}.jsonl", rows)
-    summary = {"model": settings.model, "asked": asked, "missing": asked - answered}
+    summary = {
+        "model": settings.model,
+        "revision": cached_revision(settings.model, settings.revision),
+        "asked": asked,
+        "missing": asked - answered,
+    }
     write_json(out / "knowledge" / "summary.json", summary)
 
 
-def _notes(case: Case, settings: KnowledgeSettings, cache: Cache) -> Notes:
+def _notes(case: Case, replies: Iterator[Fields | None], settings: KnowledgeSettings) -> Notes:
     profiles, interpretations = {}, {}
     for question in case.questions:
-        if reply := cache.get(question.request.key(settings)):
+        if reply := next(replies):
             if isinstance(question.subject, str):
                 profiles[question.subject] = reply["profile"]
             else:
@@ -84,10 +87,10 @@ def _notes(case: Case, settings: KnowledgeSettings, cache: Cache) -> Notes:
 
 def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> str:
     """What the stage would send. It loads no weights and contacts no LLM server."""
-    requests = list(requests_of(load_cases(run, settings, templates)))
+    requests = requests_of(load_cases(run, settings, templates))
     keyed = distinct(requests, settings)
     with closing(Cache()) as cache:
-        missing = [request for key, request in keyed.items() if cache.get(key) is None]
+        missing = [request for request, key in keyed.items() if cache.get(key) is None]
     name = backend_name(settings)
     limit = settings.context_tokens - settings.max_tokens
     if name == "openai" or settings.is_imported:

@@ -46,7 +46,7 @@ class _Interpreted(BaseModel):
 
 
 def export_knowledge(cases: list[Case], settings: KnowledgeSettings, output: Path) -> str:
-    keys = distinct(requests_of(cases), settings)
+    keys = distinct(requests_of(cases), settings).values()
     with closing(Cache()) as cache:
         rows = [
             {"format": 1, "key": key, "model": settings.model, "reply": reply}
@@ -82,10 +82,12 @@ def import_knowledge(cases: list[Case], settings: KnowledgeSettings, paths: Sequ
             )
         if not found:
             raise UserError(f"{path} has nothing on the recipe's {match['split']} dialogues.")
-        replies += [(request.key(source), source.model, reply) for request, reply in found]
+        replies += [
+            (request.key(source.decoding()), source.model, reply) for request, reply in found
+        ]
     with closing(Cache()) as cache:
         added = cache.store(replies)
-        wanted = distinct(requests_of(cases), settings)
+        wanted = distinct(requests_of(cases), settings).values()
         covered = sum(cache.get(key) is not None for key in wanted)
     message = f"Imported {added} new replies of {len(replies)}."
     if others := sorted({model for _, model, _ in replies} - {settings.model}):

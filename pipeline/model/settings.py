@@ -10,7 +10,7 @@ class ModelSettings(Section):
     name: str = "Qwen/Qwen3-8B"
     revision: str | None = None
     quantization: Literal["nf4"] | None = None
-    tokens_per_pass: int = Field(2048, ge=1)
+    tokens_per_pass: int = Field(default=2048, ge=1)
     check_fit: bool = True
 
     operational = {"tokens_per_pass", "check_fit"}  # noqa: RUF012

@@ -9,10 +9,10 @@ from ..section import Section
 class PromptSettings(Section):
     order: Literal["shared", "paper"] = "shared"
     chat: bool = True
-    window: int = Field(12, ge=0)
-    stride: int = Field(16, ge=1)
-    later_turns: int = Field(0, ge=0)
-    max_tokens: int = Field(2048, ge=32)
+    window: int = Field(default=12, ge=0)
+    stride: int = Field(default=16, ge=1)
+    later_turns: int = Field(default=0, ge=0)
+    max_tokens: int = Field(default=2048, ge=32)
     templates: Path | None = None
 
     # Fingerprints cover the templates' contents, wherever they lie.

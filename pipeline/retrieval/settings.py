@@ -13,7 +13,7 @@ class BankSource(SourceSettings):
 
 
 class RetrievalSettings(Section):
-    k: int = Field(3, ge=0, le=100)
+    k: int = Field(default=3, ge=0, le=100)
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     encoder_revision: str | None = None
     sources: tuple[str | BankSource, ...] = ("train",)

@@ -60,7 +60,7 @@ def _source(
         if not path:
             raise UserError(f"The bank needs {file}. Set {SETTING} to a folder that holds it.")
     dataset: Any = item.get("dataset")
-    return Source(name, BankSource(path=path and str(path), dataset=dataset))
+    return Source(name, BankSource(path=str(path) if path else None, dataset=dataset))
 
 
 def sources_identity(settings: RetrievalSettings, own_dataset: str | None) -> object:

@@ -10,7 +10,7 @@ import numpy as np
 from ..data.dialogue import SPLITS, Dialogue, LabelSet, load_labels, load_split
 from ..errors import UserError
 from ..progress import progress_bar
-from ..storage import write_json, write_jsonl
+from ..storage import cached_revision, write_json, write_jsonl
 from .entries import dialogue_key
 from .search import Bank, Query, is_itself, leaks
 from .settings import RetrievalSettings
@@ -88,5 +88,9 @@ def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | 
     if settings.as_published:
         counts = ", ".join(f"{count} in {split}" for split, count in leaking.items())
         log.info("  prompts that the leak rules would have changed: %s", counts)
-    summary = {"entries": len(bank.entries), "prompts_against_leak_rules": leaking}
+    summary = {
+        "entries": len(bank.entries),
+        "prompts_against_leak_rules": leaking,
+        "encoder_revision": cached_revision(settings.encoder, settings.encoder_revision),
+    }
     write_json(out / "bank" / "summary.json", summary)

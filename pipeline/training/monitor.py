@@ -30,7 +30,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self.interval = interval
         self.saved_at = time.monotonic()
         progress = folder / "progress.json"
-        stored = read_json(progress) if progress.exists() else {"step": 0, "epochs": []}
+        stored: Any = read_json(progress) if progress.exists() else {"step": 0, "epochs": []}
         self.saved_step: int = stored["step"]
         self.epochs: list[dict[str, Any]] = stored["epochs"]
 

@@ -7,17 +7,17 @@ from ..section import Section
 
 class TrainSettings(Section):
     loss: Literal["label", "all"] = "label"
-    epochs: int = Field(4, ge=1)
-    utterances_per_step: int = Field(12, ge=1)
-    learning_rate: float = Field(3e-4, gt=0)
-    warmup: float = Field(0.03, ge=0, lt=1)
-    max_grad_norm: float = Field(0.3, gt=0)
-    lora_rank: int = Field(32, ge=1)
-    lora_alpha: int = Field(128, ge=1)
-    lora_dropout: float = Field(0.05, ge=0, lt=1)
-    neftune_alpha: float = Field(5, ge=0)
+    epochs: int = Field(default=4, ge=1)
+    utterances_per_step: int = Field(default=12, ge=1)
+    learning_rate: float = Field(default=3e-4, gt=0)
+    warmup: float = Field(default=0.03, ge=0, lt=1)
+    max_grad_norm: float = Field(default=0.3, gt=0)
+    lora_rank: int = Field(default=32, ge=1)
+    lora_alpha: int = Field(default=128, ge=1)
+    lora_dropout: float = Field(default=0.05, ge=0, lt=1)
+    neftune_alpha: float = Field(default=5, ge=0)
     activation_checkpointing: bool | None = None  # None: on a GPU only
-    checkpoint_seconds: float = Field(120, ge=0)
+    checkpoint_seconds: float = Field(default=120, ge=0)
     report_to: str = "tensorboard"
 
     operational = {"activation_checkpointing", "checkpoint_seconds", "report_to"}  # noqa: RUF012

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..curriculum.schedule import plan_epochs, step_targets
 from ..curriculum.settings import CurriculumSettings
-from ..curriculum.stage import load_buckets
+from ..curriculum.stage import load_curriculum
 from ..curriculum.wheel import Wheel
 from ..data.dialogue import gold_labels, load_labels, load_split
 from ..evaluation.metrics import scores
@@ -44,7 +44,8 @@ def run_stage(
 ) -> None:
     labels, answers = load_labels(run), load_answers(run)
     dialogues = load_split(run, "train")
-    buckets, epochs = load_buckets(run), plan_epochs(curriculum, settings.epochs)
+    buckets = [bucket for _, bucket in load_curriculum(run)]
+    epochs = plan_epochs(curriculum, settings.epochs)
     steps = plan_steps(
         [[d for d, bucket in enumerate(buckets) if bucket <= epoch.buckets] for epoch in epochs],
         [len(dialogue.targets) for dialogue in dialogues],

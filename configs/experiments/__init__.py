@@ -1,0 +1,1 @@
+"""Bundled experiments: variants x seeds -> one table."""

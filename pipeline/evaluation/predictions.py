@@ -1,0 +1,54 @@
+"""A split's predictions, as they are stored."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from ..data.dialogue import Dialogue, LabelSet, plain_rows
+from ..errors import UserError
+from ..storage import write_jsonl
+from .metrics import Array
+
+FILES = {"dev": "predictions.dev.jsonl", "test": "predictions.jsonl"}
+
+
+class Prediction(BaseModel, frozen=True):
+    dialogue_id: str
+    turn: int
+    speaker: str
+    text: str
+    label: str
+    gold: str
+    probabilities: dict[str, float]
+
+
+def predictions_for(
+    dialogues: Sequence[Dialogue], labels: LabelSet, rows: Array
+) -> list[Prediction]:
+    """`rows` has the label probabilities of each labelled turn."""
+    turns = (turn for turn in plain_rows(dialogues) if turn["label"] is not None)
+    return [
+        Prediction(
+            **turn | {"label": labels[row.argmax()]},
+            gold=turn["label"],
+            probabilities=dict(zip(labels, row.tolist(), strict=True)),
+        )
+        for turn, row in zip(turns, rows, strict=True)
+    ]
+
+
+def gold_and_predicted(predictions: Sequence[Prediction]) -> tuple[list[str], list[str]]:
+    return [row.gold for row in predictions], [row.label for row in predictions]
+
+
+def save_predictions(folder: Path, split: str, predictions: Iterable[Prediction]) -> None:
+    write_jsonl(folder / FILES[split], (row.model_dump() for row in predictions))
+
+
+def load_predictions(run: Path, split: str) -> list[Prediction]:
+    path = run / FILES[split]
+    try:
+        return [Prediction.model_validate_json(line) for line in path.read_bytes().splitlines()]
+    except ValidationError as error:
+        raise UserError(f"{path} is not as the evaluate stage wrote it.") from error

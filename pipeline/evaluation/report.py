@@ -1,0 +1,99 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..curriculum.settings import CurriculumSettings
+from ..curriculum.stage import load_curriculum
+from ..data.dialogue import SPLITS, Dialogue, Turn, load_split
+from ..knowledge.notes import Interpretation, load_notes
+from ..model.folder import Manifest
+from ..retrieval.entries import Demonstration, load_demonstrations
+from ..storage import file_digest, read_json
+from . import charts
+from .audit import repeats, split_counts
+from .metrics import METRIC_NAMES
+from .predictions import Prediction
+
+MISTAKES = 12
+CONTEXT_TURNS = 4
+PACKAGES = ("prc-emo", "torch", "transformers", "trl", "peft", "sentence-transformers")
+
+
+@dataclass(frozen=True)
+class Mistake:
+    prediction: Prediction
+    context: Sequence[Turn]
+    profile: str | None
+    interpretation: Interpretation | None
+    demonstrations: Sequence[Demonstration]
+
+
+def render_report(
+    run: Path,
+    manifest: Manifest,
+    curriculum: CurriculumSettings,
+    dataset: str | None,
+    metrics: Mapping[str, Any],
+    predictions: Sequence[Prediction],
+) -> str:
+    splits = {split: load_split(run, split) for split in SPLITS}
+    training = read_json(run / "training.json")
+    by_bucket = defaultdict(list)
+    for difficulty, bucket in load_curriculum(run):
+        by_bucket[bucket].append(difficulty)
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["points"] = lambda score: f"{100 * score:.1f}"
+    return environment.get_template("report.html.jinja").render(
+        dataset=dataset,
+        manifest=manifest,
+        curriculum=curriculum,
+        metrics=metrics,
+        names=METRIC_NAMES,
+        training=training,
+        confusion=Counter((row.gold, row.label) for row in predictions),
+        learning_curve=charts.learning_curve(
+            training, len(by_bucket), METRIC_NAMES[metrics["metric"]]
+        ),
+        difficulty_histogram=charts.difficulty_histogram(by_bucket),
+        mistakes=list(_mistakes(run, splits["test"], predictions)),
+        counts={split: split_counts(dialogues) for split, dialogues in splits.items()},
+        repeats=repeats(splits),
+        knowledge=_summary(run / "knowledge"),
+        bank=_summary(run / "bank"),
+        prompt_hash=file_digest(run / "prompts" / "test.safetensors")[:16],
+        versions={"Python": python_version()} | {name: version(name) for name in PACKAGES},
+    )
+
+
+def _summary(folder: Path) -> Any:
+    return read_json(folder / "summary.json") if folder.exists() else None
+
+
+def _mistakes(
+    run: Path, dialogues: Sequence[Dialogue], predictions: Sequence[Prediction]
+) -> Iterator[Mistake]:
+    wrong = [index for index, row in enumerate(predictions) if row.label != row.gold]
+    wrong.sort(key=lambda index: -max(predictions[index].probabilities.values()))
+    cases = {d.id: (d, n) for d, n in zip(dialogues, load_notes(run, "test"), strict=False)}
+    demonstrations = list(islice(load_demonstrations(run, "test"), len(predictions)))
+    for index in wrong[:MISTAKES]:
+        row = predictions[index]
+        dialogue, notes = cases[row.dialogue_id]
+        yield Mistake(
+            row,
+            dialogue.turns[max(row.turn - CONTEXT_TURNS, 0) : row.turn],
+            notes.profiles.get(row.speaker),
+            notes.interpretations.get(row.turn),
+            demonstrations[index],
+        )

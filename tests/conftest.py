@@ -1,0 +1,95 @@
+import logging
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from prc_emo import cli
+from prc_emo.storage import bundled
+from support import SMALL_MODEL, chats, save_tiny_model, write_csv
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own cache and working folder."""
+    monkeypatch.setenv("PRC_EMO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("PRC_EMO_API_KEY", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("PRC_EMO_TEST_DATA")
+    if not folder:
+        pytest.skip("PRC_EMO_TEST_DATA does not name a folder with the public benchmarks")
+    return Path(__file__).parent.parent / folder
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory, tokenizer):
+    """A two-layer Qwen3 with random weights, and a real tokenizer cut down to load quickly."""
+    folder = tmp_path_factory.mktemp("tiny")
+    texts = [path.read_text() for path in bundled("prompts").glob("*.jinja")]
+    texts += [bundled("configs").joinpath("demo.csv").read_text().replace(",", " ")]
+    texts += [f"{row['speaker']}: {row['text']} {row['label']}" for row in chats()]
+    small = tokenizer.train_new_from_iterator(texts, 2000, show_progress=False)
+    save_tiny_model(folder, "qwen3", len(small))
+    small.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def quick(tmp_path, tiny_model):
+    """A recipe and settings that train in a second or two."""
+    data = write_csv(tmp_path / "chats.csv", chats())
+    return [
+        *("cpu", f"data.path={data}", f"model.name={tiny_model}", f"output={tmp_path / 'run'}"),
+        *("train.epochs=2", "train.utterances_per_step=8", "train.lora_rank=4"),
+        *("train.learning_rate=0.01", "train.report_to=none"),
+    ]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run prc-emo in this process, through its real entry point."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["prc-emo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        outcome = Outcome(ending.value.code, *capsys.readouterr())
+        assert outcome.code == code, outcome.err
+        return outcome
+
+    yield run
+    logger = logging.getLogger("prc_emo")
+    logger.handlers, logger.propagate = [], True

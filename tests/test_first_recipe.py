@@ -1,0 +1,63 @@
+import json
+import random
+from pathlib import Path
+
+import openpyxl
+import pytest
+import torch
+
+from prc_emo import hardware
+from prc_emo.recipe_files import load_recipe
+from support import chats, write_csv
+
+MOODS = {"joy": "Chuffed", "anger": "Fed up", "neutral": "No: #1"}
+
+
+def spreadsheet():
+    """No column has a usual name, no label is on the wheel, and two columns are of no use."""
+    book, turns = openpyxl.Workbook(), {}
+    book.active.append(["Help desk export"])
+    book.active.append(["Nr", "Shop", "Vorgang", "Schritt", "Stimmung", "Person", "Gesagt"])
+    for number, row in enumerate(chats()):
+        name = row["dialogue_id"]
+        turns[name] = turns.get(name, 0) + 1
+        shop = random.Random(name).choice(["north", "south"])
+        book.active.append(
+            [number, shop, name, turns[name], MOODS[row["label"]], row["speaker"], row["text"]]
+        )
+    book.save("desk.xlsx")
+
+
+def test_init_then_run_gives_a_model(command, tiny_model):
+    spreadsheet()
+    assert "text: Gesagt  # guessed" in command("init", "desk.xlsx").out
+    assert load_recipe("desk.yaml").data.columns.model_dump(exclude_none=True) == {
+        "dialogue": "Vorgang",
+        "turn": "Schritt",
+        "speaker": "Person",
+        "text": "Gesagt",
+        "label": "Stimmung",
+    }
+    outcome = command("run", "desk.yaml", f"model.name={tiny_model}", "model.quantization=null")
+    assert "shifts count unweighted" in outcome.err
+    manifest = json.loads(Path("runs/desk/model/prc_emo.json").read_text())
+    assert sorted(manifest["labels"]) == ["chuffed", "fed up", "no: #1"]
+    assert "exists already" in command("init", "desk.xlsx", code=2).err
+
+
+@pytest.mark.parametrize(("gib", "model"), [(24, "Qwen/Qwen3-8B"), (8, "Qwen/Qwen3-4B")])
+def test_the_recipe_suits_the_card(command, monkeypatch, tmp_path, gib, model):
+    card = hardware.Machine("cuda", torch.bfloat16, gib * hardware.GIB)
+    monkeypatch.setattr(hardware, "this_machine", lambda: card)
+    command("init", write_csv(tmp_path / "chats.csv", chats()), "-o", "sub/mine.yaml")
+    recipe = load_recipe("sub/mine.yaml")
+    assert (recipe.model.name, recipe.data.path) == (model, str(tmp_path / "chats.csv"))
+    hardware.require_fit(model, True, card, "")
+
+
+def test_the_recipe_has_room_for_the_longest_utterance(command, tmp_path, tiny_model):
+    rows = chats()
+    rows[0]["text"] = "很长的一句话" * 300
+    command("init", write_csv(tmp_path / "chats.csv", rows))
+    command("prompts", "chats.yaml", f"model.name={tiny_model}")
+    assert load_recipe("chats.yaml").prompt.max_tokens > 5400
