@@ -2,3 +2,6 @@
 extends: cpu
 data:
   dataset: meld
+train:
+  epochs: 2
+  balance: 0.35  # chosen on dev

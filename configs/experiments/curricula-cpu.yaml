@@ -1,7 +1,6 @@
 title: No curriculum against PRC-Emo's and HCL's, on a CPU
 recipes: {MELD: meld-cpu}
 seeds: [42, 43, 44]
-settings: {train.epochs: 2}
 variants:
   no curriculum:
     settings: {curriculum.enabled: false}

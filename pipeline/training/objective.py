@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..curriculum.soft_targets import Matrix
 from ..model.likelihood import Completion
 from ..model.tree import Tokens
@@ -16,6 +18,7 @@ class Objective:
     answers: Sequence[Sequence[int]]
     steps: Sequence[Step]
     targets: Sequence[Matrix]  # for each step: row g is the target when the gold label is g
+    label_weights: Sequence[float]
     whole_prompt: bool  # put the loss on prompt tokens too, as PRC-Emo's released code does
 
     def terms(self, step: int) -> tuple[list[Completion], list[float]]:
@@ -23,15 +26,26 @@ class Objective:
 
         That is HCL's Equation 3, averaged over utterances, or over tokens if all are scored.
         """
-        completions, shares = [], []
+        completions, weights, total = [], [], 0.0
         for example in self.steps[step].examples:
-            target = self.targets[step][self.gold[example]]
+            gold = self.gold[example]
+            target = self.targets[step][gold]
             for label in target.nonzero()[0]:
                 completion = Completion.of(self.prompts[example], self.answers[label])
                 if self.whole_prompt:
                     completion = Completion(completion.tokens, len(completion.inputs))
                 completions.append(completion)
-                shares.append(float(target[label]))
-        sizes = [completion.scored if self.whole_prompt else 1 for completion in completions]
-        total = sum(share * size for share, size in zip(shares, sizes, strict=True))
-        return completions, [share / total for share in shares]
+                weights.append(target[label] * self.label_weights[gold])
+                total += target[label] * (completion.scored if self.whole_prompt else 1)
+        return completions, [float(weight / total) for weight in weights]
+
+
+def label_weights(gold: Sequence[int], balance: float) -> list[float]:
+    """count ** -balance for each label, scaled so that the mean utterance weighs 1.
+
+    The likeliest label is too often the commonest one for a good F1. Weighting the loss puts the
+    correction in the adapter itself, so `generate` agrees with our scoring.
+    """
+    weights = np.bincount(gold).clip(min=1) ** -float(balance)
+    scaled: list[float] = (weights / weights[list(gold)].mean()).tolist()
+    return scaled

@@ -7,6 +7,7 @@ from ..section import Section
 
 class TrainSettings(Section):
     loss: Literal["label", "all"] = "label"
+    balance: float = Field(default=0, ge=0, le=1)
     epochs: int = Field(default=4, ge=1)
     utterances_per_step: int = Field(default=12, ge=1)
     learning_rate: float = Field(default=3e-4, gt=0)

@@ -22,7 +22,7 @@ from ..prompting.stage import load_answers, load_prompts
 from ..retrieval.settings import RetrievalSettings
 from ..storage import write_json
 from .monitor import Monitor
-from .objective import Objective
+from .objective import Objective, label_weights
 from .settings import TrainSettings
 from .steps import plan_steps
 from .trainer import TreeTrainer, add_adapter, trainer_arguments
@@ -53,12 +53,14 @@ def run_stage(
         seed,
     )
     wheel = Wheel(labels, curriculum.wheel)
+    gold = [labels.index(label) for label in gold_labels(dialogues)]
     objective = Objective(
         prompts=load_prompts(run, "train"),
-        gold=[labels.index(label) for label in gold_labels(dialogues)],
+        gold=gold,
         answers=answers.trained,
         steps=steps,
         targets=list(step_targets((epochs[step.epoch - 1] for step in steps), wheel, curriculum)),
+        label_weights=label_weights(gold, settings.balance),
         whole_prompt=settings.loss == "all",
     )
 

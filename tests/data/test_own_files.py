@@ -161,8 +161,16 @@ BAD = [
     ("f.csv", "", "f.csv is empty"),
     ("f.csv", TOP, "f.csv has no utterances"),
     ("f.csv", "conversation_id,role,words\n1,A,hi", "f.csv: no text column among"),
-    ("f.csv", TOP + "1,1,A,hi,joy\n1,2,B,ho,angyr", 'row 3: label "angyr" is not one of joy, anger, neutral. Did you mean "anger"?'),
-    ("f.csv", TOP + "1,1,A,hi,joy\n1,1,B,ho,joy", 'row 3: dialogue "1" already has turn 1, in row 2'),
+    (
+        "f.csv",
+        TOP + "1,1,A,hi,joy\n1,2,B,ho,angyr",
+        'row 3: label "angyr" is not one of joy, anger, neutral. Did you mean "anger"?',
+    ),
+    (
+        "f.csv",
+        TOP + "1,1,A,hi,joy\n1,1,B,ho,joy",
+        'row 3: dialogue "1" already has turn 1, in row 2',
+    ),
     ("f.csv", TOP + "1,first,A,hi,joy", 'row 2: turn "first" is neither'),
     ("f.csv", TOP + "1,1,A,,joy", "row 2: the text is empty"),
     ("f.csv", TOP + ",1,A,hi,joy", "row 2: the dialogue is empty"),
@@ -179,7 +187,7 @@ BAD = [
     ("f.xlsx", "not a workbook", "f.xlsx is damaged"),
     ("f.parquet", "not parquet", "not a readable Parquet file"),
     ("f.pkl", b"\x80\x04.", "never opened"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("name", "content", "message"), BAD, ids=[case[2][:30] for case in BAD])
