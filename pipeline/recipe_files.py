@@ -152,7 +152,8 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Values:
         raise UserError(f"{path} extends itself.")
     values = read_yaml(path)
     base: Values = {}
-    if parent := values.pop("extends", None):
+    if "extends" in values:
+        parent = values.pop("extends") or ""
         base = _read(
             find_yaml(str(parent), path.parent, bundled("configs"), "recipe"), (*chain, path)
         )

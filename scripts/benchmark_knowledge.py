@@ -114,7 +114,7 @@ def knowledge(splits: Splits, options: argparse.Namespace) -> dict:
 
 def retrieval(splits: Splits, options: argparse.Namespace) -> dict:
     """A bank of the training utterances, then three demonstrations for those of every split."""
-    splits = {split: dialogues[: options.dialogues] for split, dialogues in splits.items()}
+    splits = {split: dialogues[:: options.every] for split, dialogues in splits.items()}
     encoder = Encoder(RetrievalSettings())
     encoder.model.encode(["warm up"])
 
@@ -144,7 +144,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--reply-tokens", type=int, default=100)
     parser.add_argument("--batches", type=int, default=6, help="how many of their batches to time")
-    parser.add_argument("--dialogues", type=int, default=50, help="a split, for retrieval")
+    parser.add_argument("--every", type=int, default=15, help="retrieval takes every nth dialogue")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=["knowledge", "retrieval"])
     options = parser.parse_args()

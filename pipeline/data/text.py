@@ -1,6 +1,7 @@
 """From bytes to clean text, within stated limits."""
 
 import logging
+import math
 import unicodedata
 import zipfile
 from functools import lru_cache
@@ -50,9 +51,14 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 def decode(name: object, data: bytes, encoding: str | None = None) -> str:
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else SAVED_AS, preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else SAVED_AS,
+        threshold=math.inf,  # chat text can look as messy as it likes
+        preemptive_behaviour=False,
+    )
+    # They come best first, but bytes that are valid UTF-8 are so by no accident.
+    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
     if match is None:
         raise UserError(
             f"{name} is not text in {encoding or 'a known encoding'}. Save it as UTF-8."
@@ -83,4 +89,5 @@ def clean_name(name: str) -> str:
 
 @lru_cache(4096)
 def clean_label(label: str) -> str:
-    return clean_name(label).lower()
+    """Typed labels differ in case, and sometimes end in a full stop."""
+    return clean_name(label).lower().removesuffix(".")

@@ -13,8 +13,9 @@ from ..storage import cache_folder, digest, model_identity, replacing
 from .settings import RetrievalSettings
 
 FORMAT = 1
-BATCH_SIZE = 128
-CHUNK = 16 * BATCH_SIZE
+# Texts go in order of length, so small batches waste little on padding.
+BATCH_SIZE = 32
+CHUNK = 64 * BATCH_SIZE
 
 Vectors = NDArray[np.float32]
 

@@ -55,7 +55,8 @@ def test_people_label_blind_sheets_and_only_unanimous_entries_stay(command, writ
     assert "lacks 1 of the utterances" in command(*verify, code=2).err
     write_csv(Path("b.csv"), rows[::-1])
     report = command(*verify).out
-    assert "kept 4 of 6" in report and "66.7% (Cohen's kappa 0.52)" in report
+    # By chance they would agree on 5/18, so kappa is (12 - 5) / (18 - 5).
+    assert "kept 4 of 6" in report and "66.7% (Cohen's kappa 0.54)" in report
     bank = json_lines(Path("mine/bank.jsonl"))
     assert [row["label"] for row in bank] == ["joy", None, "neutral", "joy", "anger", None]
     assert bank[0]["labelled_by"] == "people" and bank[0]["text"].startswith("=1+1")

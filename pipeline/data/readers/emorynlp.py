@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ...errors import UserError
 from ..columns import key
 from ..table import Row, Table, cell_text
 
@@ -33,9 +34,14 @@ def from_csv(table: Table) -> Table:
             values = [cell_text(cells[place]) if place < len(cells) else "" for place in places]
             if not "".join(values).strip():
                 continue
-            season, episode, scene, turn, speakers, text, label = map(str.strip, values)
+            *numbers, turn, speakers, text, label = map(str.strip, values)
             names = [a or b for a, b in re.findall(r"""'([^']*)'|"([^"]*)\"""", speakers)]
-            dialogue = f"s{season:0>2}_e{episode:0>2}_c{scene:0>2}"
+            try:
+                dialogue = "s{:02}_e{:02}_c{:02}".format(*(int(float(n)) for n in numbers))
+            except (ValueError, OverflowError) as error:
+                raise UserError(
+                    f"{table.name}, row {number}: Season, Episode and Scene_ID must be numbers."
+                ) from error
             yield number, (dialogue, turn, " and ".join(names) or speakers, text, label)
 
     return Table.of_turns(table.name, rows(), table.unit)

@@ -69,7 +69,10 @@ def _read_workbook(path: Path, settings: SourceSettings) -> Table:
                     + did_you_mean(settings.sheet, names)
                 )
             wanted = [settings.sheet] if settings.sheet else names
-            sheets = {name: _sheet_cells(book.get_sheet_by_name(name)) for name in wanted}
+            sheets = {
+                name: _sheet_cells(book.get_sheet_by_name(name, load_merged_cells=True))
+                for name in wanted
+            }
     except CalamineError as error:
         raise UserError(f"{path} is not a readable workbook: {error}") from error
     fits = {name: _likeness(cells[:HEAD_ROWS], settings.columns) for name, cells in sheets.items()}
