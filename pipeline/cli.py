@@ -201,9 +201,9 @@ def compare(
     metric: Annotated[str | None, typer.Option(help="Default: the metric of A's recipe.")] = None,
 ) -> None:
     """Paired bootstrap over dialogues: is the difference between two runs real?"""
-    from .evaluation import bootstrap
+    from .experiments.compare import compare
 
-    typer.echo(bootstrap.compare(a, b, split, metric))
+    typer.echo(compare(a, b, split, metric))
 
 
 @app.command()

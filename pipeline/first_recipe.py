@@ -42,12 +42,15 @@ def write_first_recipe(source: str, overrides: Sequence[str], output: Path | Non
     settings = settings.model_copy(update={"columns": columns})
     splits, labels = read_splits(settings)
     dialogues = [dialogue for members in splits.values() for dialogue in members]
+    # Only training data may decide the label set and its order, which every prompt shows.
     counts = Counter(dict.fromkeys(labels, 0))
-    counts.update(gold_labels(dialogues))
+    counts.update(gold_labels(splits["train"]))
+    unseen = sorted(set(gold_labels(dialogues)) - set(labels))
     lines = [
         f"# Train and score with: prc-emo run {shlex.quote(str(output))}",
-        *_machine_lines(len(gold_labels(splits["train"]))),
-        *_data_lines(settings, output, guessed, counts),
+        *_machine_lines(counts.total()),
+        *_data_lines(settings, output, guessed),
+        *_label_lines(counts, unseen),
         *_prompt_lines(dialogues, counts),
     ]
     if unplaced := [label for label in counts if label not in ANGLES]:
@@ -93,9 +96,7 @@ def _machine_lines(utterances: int) -> list[str]:
     return lines
 
 
-def _data_lines(
-    settings: DataSettings, output: Path, guessed: set[str], counts: Counter[str]
-) -> list[str]:
+def _data_lines(settings: DataSettings, output: Path, guessed: set[str]) -> list[str]:
     path = str(settings.path)
     if not path.startswith(HUB):
         path = os.path.relpath(path, output.resolve().parent)
@@ -107,12 +108,19 @@ def _data_lines(
             lines.append(f"    {role}: {_scalar(name)}" + "  # guessed" * (role in guessed))
         if "group" not in columns:
             lines.append("    # group: customer  # keeps each customer's dialogues in one split")
-    lines.append("  labels:  # any other label in the file is an error")
+    return lines
+
+
+def _label_lines(counts: Counter[str], unseen: list[str]) -> list[str]:
+    lines = ["  labels:  # with their counts in training; any other label is an error"]
     for label, count in counts.most_common():
         commoner = [other for other in counts if counts[other] >= 10 * max(count, 1)]
         lines.append(
             f"    - {_scalar(label)}  # {count}.{did_you_mean(label, commoner)}".rstrip(".")
         )
+    if unseen:
+        note = f"  # Only in dev or test, where they count as errors: {', '.join(unseen)}"
+        return [note, *(f"  # {line[2:]}" for line in lines)]
     return lines
 
 

@@ -150,7 +150,8 @@ def read_yaml(path: Path) -> Values:
 def _read(path: Path, chain: tuple[Path, ...]) -> Values:
     if path in chain:
         raise UserError(f"{path} extends itself.")
-    values = read_yaml(path)
+    # A section whose keys are all commented out is null, and changes nothing.
+    values = {k: v for k, v in read_yaml(path).items() if v is not None or k == "extends"}
     base: Values = {}
     if "extends" in values:
         parent = values.pop("extends") or ""

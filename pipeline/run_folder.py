@@ -73,7 +73,10 @@ class RunFolder:
         workplace = self.workplace(stage, fingerprint)
         for file in other.digests(names):
             (workplace / file).parent.mkdir(parents=True, exist_ok=True)
-            (workplace / file).hardlink_to(other.path / file)
+            try:
+                (workplace / file).hardlink_to(other.path / file)
+            except OSError:  # cloud drives have no links
+                shutil.copy(other.path / file, workplace / file)
         self.publish(stage, fingerprint, workplace, names)
         return True
 

@@ -55,7 +55,9 @@ STAGES = (
         lambda r: {"settings": r.knowledge, "templates": r.prompt.templates},
         reads=("data",),
         writes=("knowledge",),
-        outside=lambda r: r.knowledge.enabled and _template(r, "knowledge"),
+        outside=lambda r: (
+            r.knowledge.enabled and [_template(r, "knowledge"), r.knowledge.max_failure_rate]
+        ),
     ),
     Stage(
         "bank",
@@ -178,7 +180,20 @@ def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str) -> N
     start = time.monotonic()
     workplace = folder.workplace(stage.name, current)
     module = import_module(f".{stage.package}.stage", __package__)
-    module.run_stage(folder.path, workplace, **stage.arguments(recipe))
+    try:
+        module.run_stage(folder.path, workplace, **stage.arguments(recipe))
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+        smaller = (
+            "knowledge.batch_size"
+            if stage.name == "knowledge"
+            else "model.tokens_per_pass and prompt.max_tokens"
+        )
+        raise UserError(
+            f"The GPU ran out of memory in the {stage.name} stage. Lower {smaller}, or choose a "
+            "smaller model."
+        ) from error
     folder.publish(stage.name, current, workplace, stage.writes)
     # Models are held in reference cycles, and the next stage needs the whole card.
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():

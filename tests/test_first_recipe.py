@@ -61,3 +61,13 @@ def test_the_recipe_has_room_for_the_longest_utterance(command, tmp_path, tiny_m
     command("init", write_csv(tmp_path / "chats.csv", rows))
     command("prompts", "chats.yaml", f"model.name={tiny_model}")
     assert load_recipe("chats.yaml").prompt.max_tokens > 5400
+
+
+def test_no_label_reaches_the_prompts_through_the_recipe(command, tmp_path):
+    signs = {"joy": "plus", "anger": "minus", "neutral": "zero"}
+    rows = [row | {"speaker": signs[row["label"]]} for row in chats()]
+    rows = [{key.replace("speaker", "sign"): value for key, value in row.items()} for row in rows]
+    rows[-1]["label"] = "only in test"
+    command("init", write_csv(tmp_path / "chats.csv", rows))
+    data = load_recipe("chats.yaml").data
+    assert (data.columns.speaker, data.labels) == ("none", None)

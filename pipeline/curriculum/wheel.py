@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from math import cos, radians
 
-from ..data.dialogue import LabelSet
+from ..data.dialogue import NEUTRAL, LabelSet
 
 # Degrees from pure positive valence, as in PRC-Emo. Neutral is the centre and has no angle.
-_PLACES: dict[float | None, str] = {
-    None: "neutral",
+_PLACES = {
     9: "pleasure",
     27: "happy happiness joy joyful",
     45: "pride proud elation powerful",
@@ -29,7 +28,8 @@ _PLACES: dict[float | None, str] = {
     333: "love",
     351: "contentment content peaceful",
 }
-ANGLES = {name: angle for angle, names in _PLACES.items() for name in names.split()}
+ANGLES: dict[str, float | None] = dict.fromkeys(NEUTRAL)
+ANGLES |= {name: angle for angle, names in _PLACES.items() for name in names.split()}
 
 
 class Wheel:

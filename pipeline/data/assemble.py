@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import pairwise
 from operator import itemgetter
+from pathlib import Path
 
 from ..errors import UserError, did_you_mean
 from .columns import USUAL_NAMES, require_columns
 from .dialogue import Dialogue, LabelSet, Turn
 from .settings import Columns, SourceSettings
+from .spans import Span, Spans
 from .splits import split_named
 from .table import Table, cell_text
 from .text import MAX_UTTERANCE_CHARACTERS, clean_label, clean_name, clean_text
@@ -21,24 +23,27 @@ from .text import MAX_UTTERANCE_CHARACTERS, clean_label, clean_name, clean_text
 log = logging.getLogger(__name__)
 
 # What exports put in an empty label cell. "none" is not here: it can be a real label.
-NO_LABEL = {"", "nan", "null", "n/a", "#n/a"}
+NO_LABEL = {"", "na", "<na>", "nan", "null", "n/a", "#n/a"}
 UNNAMED_SPEAKER = "Speaker"
+
+_Row = tuple[float, int, str, str, str | None]  # position, row number, speaker, text, label
 
 
 @dataclass(slots=True)
 class _Draft:
-    """A dialogue's rows as found: position, row number, speaker, text and label."""
-
-    rows: list[tuple[float, int, str, str, str | None]] = field(default_factory=list)
+    rows: list[_Row] = field(default_factory=list)
     group: str | None = None
 
 
-def assemble(table: Table, settings: SourceSettings) -> list[Dialogue]:
+def assemble(
+    table: Table, held: str | None, settings: SourceSettings, spans: Spans
+) -> list[Dialogue]:
+    """`held` is the split that the whole table holds, if it is one."""
     found = require_columns(table, Columns() if table.standard else settings.columns)
     drafts: dict[tuple[str | None, str], _Draft] = {}
     speakers: Counter[str] = Counter()
     places = [found.get(role) for role in USUAL_NAMES]
-    width = len(table.header)
+    width, stem = len(table.header), Path(table.name).stem
     blank: list[int] = []
     ordered, current = True, None
     for number, cells in table.rows:
@@ -51,10 +56,12 @@ def assemble(table: Table, settings: SourceSettings) -> list[Dialogue]:
                 if any(str(cell).strip() for cell in cells):
                     blank.append(number)
                 continue
-            name = _filled(name, "dialogue") if "dialogue" in found else str(number)
+            name = _filled(name, "dialogue") if "dialogue" in found else f"{stem}-{number}"
             speaker = _filled(speaker, "speaker") if "speaker" in found else UNNAMED_SPEAKER
             position = _position(turn) if "turn" in found else number
-            draft = drafts.get(place := (_split(split) if "split" in found else None, name))
+            draft = drafts.get(
+                place := (held or (_split(split) if "split" in found else None), name)
+            )
             if draft is None:
                 draft = drafts[place] = _Draft()
             elif draft is not current or position < draft.rows[-1][0]:
@@ -83,11 +90,15 @@ def assemble(table: Table, settings: SourceSettings) -> list[Dialogue]:
     # Shuffled rows say nothing about the order of the dialogues, so their ids decide.
     keys = list(drafts) if ordered else sorted(drafts, key=lambda place: _natural(place[1]))
     dialogues = []
-    firsts: dict[str, float] = {}
     for split_name, name in keys:
         draft = drafts.pop((split_name, name))
         rows = sorted(draft.rows, key=itemgetter(0))
-        _check_turns(table, name, rows, firsts)
+        _check_turns(table, name, rows)
+        if "dialogue" in found:
+            first_turn = rows[0][0] if "turn" in found else None
+            spans.add(
+                name, Span(split_name, table.name, draft.rows[0][1], draft.rows[-1][1], first_turn)
+            )
         turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold in rows)
         dialogues.append(Dialogue(name, turns, split_name, draft.group))
     return dialogues
@@ -157,24 +168,13 @@ def _split(cell: str) -> str:
     )
 
 
-def _check_turns(
-    table: Table,
-    name: str,
-    rows: list[tuple[float, int, str, str, str | None]],
-    firsts: dict[str, float],
-) -> None:
+def _check_turns(table: Table, name: str, rows: list[_Row]) -> None:
     for before, row in pairwise(rows):
         if before[0] == row[0]:
             raise UserError(
                 f'{table.name}, {table.unit} {row[1]}: dialogue "{name}" already has turn '
                 f"{row[0]:.15g}, in {table.unit} {before[1]}."
             )
-    # Ids may restart in each split, but one dialogue cut across splits would leak.
-    if firsts.setdefault(name, rows[0][0]) != rows[0][0]:
-        raise UserError(
-            f'{table.name}, {table.unit} {rows[0][1]}: dialogue "{name}" is in more than one '
-            "split. Keep each dialogue in one, or set data.columns.split=none."
-        )
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

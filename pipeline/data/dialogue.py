@@ -11,6 +11,7 @@ from typing import Any
 from ..storage import read_json, read_jsonl
 
 SPLITS = ("train", "dev", "test")
+NEUTRAL = ("neutral", "no emotion", "no_emotion")
 LabelSet = tuple[str, ...]
 
 

@@ -3,6 +3,7 @@
 Only `prc-emo init` guesses, and it writes its guesses into the recipe for the user to see.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -115,12 +116,27 @@ def guess_columns(
     choose("turn", counting)
     choose("speaker", alternation)
     choose("label", variety)
+    if "speaker" in guessed and _reveals(chosen["speaker"], chosen.get("label")):
+        del chosen["speaker"]
     names = {role: column.name for role, column in chosen.items()}
     for role in ("dialogue", "speaker"):
         if role not in names and not getattr(given, role):
             names[role] = ABSENT
             guessed.add(role)
     return names, guessed
+
+
+def _reveals(column: Column, label: Column | None) -> bool:
+    """Whether a column is a second label, such as sentiment, which no prompt may show."""
+    pairs = (
+        Counter(p for p in zip(label.values, column.values, strict=True) if p[0])
+        if label
+        else Counter()
+    )
+    commonest = {gold: count for (gold, _), count in reversed(pairs.most_common())}
+    varies = len({value for _, value in pairs}) > 1
+    follows = varies and sum(commonest.values()) >= 0.9 * pairs.total()
+    return column.hints_at("label") or (follows and not column.hints_at("speaker"))
 
 
 def _text(cell: object) -> str:

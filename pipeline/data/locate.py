@@ -45,7 +45,8 @@ def locate(settings: SourceSettings, setting: str = "data.path") -> Files:
     found = _benchmarks(path)
     if settings.dataset in found:
         return found[settings.dataset]
-    own = _own_files(path)
+    # A benchmark's recipe may be run on the user's own data, but a bank source is what it says.
+    own = _own_files(path) if not settings.dataset or setting == "data.path" else {}
     if own and not any(files.keys() & own.keys() for files in found.values()):
         return own
     if len(found) == 1 and not settings.dataset:
@@ -54,8 +55,8 @@ def locate(settings: SourceSettings, setting: str = "data.path") -> Files:
         advice = f"not {settings.dataset}" if settings.dataset else "so choose with data.dataset"
         raise UserError(f"{path} holds {' and '.join(found)}, {advice}.")
     raise UserError(
-        f"{path} holds no benchmark that prc-emo knows, and no files with train, dev or test in "
-        "their names. To have one file divided, point at that file."
+        f"{path} holds neither {settings.dataset or 'a known benchmark'} nor files with train, dev "
+        "or test in their names. To have one file divided, point at that file."
     )
 
 

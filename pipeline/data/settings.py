@@ -32,6 +32,11 @@ class SourceSettings(Section):
     subset: str | None = None
     revision: str | None = None
 
+    @field_validator("labels", mode="before")
+    @classmethod
+    def listed(cls, labels: object) -> object:
+        return labels.split(",") if isinstance(labels, str) else labels
+
     @field_validator("labels")
     @classmethod
     def distinct(cls, labels: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from ..errors import UserError
@@ -13,6 +12,7 @@ from .locate import HUB, SUFFIXES, locate
 from .readers import dailydialog, emorynlp, iemocap, prc_emo, records
 from .readers.sheets import read_sheet
 from .settings import SourceSettings
+from .spans import Spans
 from .splits import split_named
 from .table import Table
 from .text import check_size, read_text
@@ -21,16 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def read_dialogues(settings: SourceSettings, setting: str = "data.path") -> list[Dialogue]:
-    dialogues = []
-    origins: dict[tuple[str | None, str], str] = {}
+    spans, dialogues = Spans(), []
     for table, split in read_tables(settings, setting):
-        for dialogue in assemble(table, settings):
-            if split:
-                dialogue = replace(dialogue, split=split)
-            if origin := origins.get((dialogue.split, dialogue.id)):
-                raise UserError(f'{table.name}: dialogue "{dialogue.id}" is also in {origin}.')
-            origins[dialogue.split, dialogue.id] = table.name
-            dialogues.append(dialogue)
+        dialogues += assemble(table, split, settings, spans)
+    spans.check()
     return dialogues
 
 

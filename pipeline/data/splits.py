@@ -1,12 +1,15 @@
 """Divide dialogues into train, dev and test."""
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Sequence
 
 from ..errors import UserError
 from .dialogue import SPLITS, Dialogue
 from .settings import DataSettings
+
+log = logging.getLogger(__name__)
 
 _NAMES = {
     **dict.fromkeys(("train", "training", "trn"), "train"),
@@ -29,6 +32,7 @@ def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> dict[str, l
     shares = {"test": settings.test_share, "dev": settings.dev_share}
     missing = [split for split in shares if not splits[split]]
     pool = splits["train"]
+    _check_groups(splits, settings)
     if not missing or not pool:
         return splits
     keys = [
@@ -52,11 +56,23 @@ def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> dict[str, l
         taken = _take(free, sizes, wanted)[:most] or [min(free, key=sizes.__getitem__)]
         chosen |= dict.fromkeys(taken, split)
         free = [key for key in free if key not in chosen]
+    log.info("  carved out of the training data: %s", " and ".join(reversed(missing)))
     for split in ("train", *missing):
         splits[split] = [
             d for key, d in zip(keys, pool, strict=True) if chosen.get(key, "train") == split
         ]
     return splits
+
+
+def _check_groups(splits: dict[str, list[Dialogue]], settings: DataSettings) -> None:
+    homes: dict[str, str] = {}
+    for split, dialogues in splits.items():
+        for group in filter(None, (dialogue.group for dialogue in dialogues)):
+            if homes.setdefault(group, split) != split:
+                raise UserError(
+                    f'{settings.path}: its splits have "{group}" in {homes[group]} and {split}. '
+                    "To divide by group, give one file and set data.columns.split=none."
+                )
 
 
 def _take(keys: list[bytes], sizes: Counter[bytes], wanted: float) -> list[bytes]:

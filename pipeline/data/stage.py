@@ -24,6 +24,12 @@ def read_splits(settings: DataSettings) -> tuple[dict[str, list[Dialogue]], Labe
             f"{source}: no label column was found, or it is empty. "
             "Name it with data.columns.label=NAME."
         )
+    held = {dialogue.split for dialogue in dialogues}
+    if settings.dataset and None not in held and "test" not in held:
+        raise UserError(
+            f"{source} lacks {settings.dataset}'s test split. For data of your own, set "
+            "data.dataset=null."
+        )
     splits = divide(dialogues, settings)
     for split, members in splits.items():
         if not any(dialogue.targets for dialogue in members):

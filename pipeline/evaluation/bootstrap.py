@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ..errors import UserError
-from ..storage import read_json
 from .metrics import METRIC_NAMES, Array, Counts
-from .predictions import FILES, Prediction, gold_and_predicted, load_predictions
+from .predictions import Prediction, gold_and_predicted
 
 RESAMPLES = 5000
 AT_ONCE = 100
@@ -66,37 +64,3 @@ def difference(first: Sequence[Run], second: Sequence[Run], metric: str) -> Arra
         raise UserError("These runs were scored on different utterances or gold labels.")
     samples: Array = mean_over_seeds(second, metric, stream=1) - mean_over_seeds(first, metric)
     return samples
-
-
-def compare(first: Path, second: Path, split: str, metric: str | None) -> str:
-    """Each side is a run's folder, or a folder that holds one run for each seed."""
-    sides = [_runs_in(folder, split) for folder in (first, second)]
-    metric = metric or read_json(sides[0][0] / "metrics.json")["metric"]
-    if metric not in METRIC_NAMES:
-        raise UserError(f'"{metric}" is not one of {", ".join(METRIC_NAMES)}.')
-    a, b = ([load_predictions(run, split) for run in side] for side in sides)
-    gap = Estimate.of(difference(a, b, metric))
-    dialogues = len({row.dialogue_id for row in a[0]})
-    lines = [f"{METRIC_NAMES[metric]} on {split}, with 95% intervals over {dialogues} dialogues"]
-    for name, folder, runs in (("A", first, a), ("B", second, b)):
-        seeds = f" (mean of {len(runs)} runs)" if len(runs) > 1 else ""
-        lines.append(
-            f"{name}      {Estimate.of(mean_over_seeds(runs, metric)).text()}  {folder}{seeds}"
-        )
-    lines.append(f"B - A  {gap.text('+')}")
-    if gap.low <= 0 <= gap.high:
-        lines.append("The interval includes 0: these data do not show a difference.")
-    else:
-        lines.append(f"The interval excludes 0: {'B' if gap.low > 0 else 'A'} scores higher.")
-    if min(len(a), len(b)) == 1:
-        lines.append("With one run on a side, the interval leaves out the spread between seeds.")
-    return "\n".join(lines)
-
-
-def _runs_in(folder: Path, split: str) -> list[Path]:
-    if split not in FILES:
-        raise UserError(f'The split is dev or test, not "{split}".')
-    files = sorted(folder.glob(FILES[split])) or sorted(folder.glob(f"*/{FILES[split]}"))
-    if not files:
-        raise UserError(f"{folder} holds no evaluated run: there is no {FILES[split]} in it.")
-    return [file.parent for file in files]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.dialogue import NEUTRAL
+
 Array = NDArray[Any]
 METRIC_NAMES = {
     "weighted_f1": "Weighted F1",
@@ -50,7 +52,7 @@ class Counts:
 
     def scores(self) -> dict[str, Array]:
         mentions, total = self.gold + self.predicted, self.gold.sum(-1)
-        emotions = np.array([label != "neutral" for label in self.labels])
+        emotions = np.array([label not in NEUTRAL for label in self.labels])
         return {
             "weighted_f1": _ratio((self.f1 * self.gold).sum(-1), total),
             "accuracy": _ratio(self.right.sum(-1), total),

@@ -68,6 +68,7 @@ class Design:
     output: Path
     runs: dict[tuple[str, str], list[Recipe]]  # by row and column: a recipe for each seed
     overrides: Sequence[str]
+    table: str  # the name of the table's files; a selection does not replace the whole table
 
 
 def load_design(
@@ -97,9 +98,11 @@ def load_design(
             recipe.model_copy(update={"seed": seed, "output": folder / f"seed-{seed}"})
             for seed in experiment.seeds
         ]
+    if not runs:
+        raise UserError("Nothing to run: those variants have only published figures.")
     if overruled:
         log.warning("The command sets %s for all variants alike.", ", ".join(sorted(overruled)))
-    return Design(experiment, output, runs, overrides)
+    return Design(experiment, output, runs, overrides, "selection" if only else "results")
 
 
 def _chosen(experiment: Experiment, only: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -37,16 +37,14 @@ class Result:
 
 
 def write_tables(design: Design) -> str:
-    results = _results(design)
+    results, path = _results(design), design.output / design.table
     rows, notes = _cells(design, results), _notes(design, results)
     markdown = _markdown(design.experiment.title, rows, notes)
-    write_text(design.output / "results.md", markdown)
-    write_text(design.output / "results.tex", _latex(design.experiment.title, rows, notes))
+    write_text(path.with_suffix(".md"), markdown)
+    write_text(path.with_suffix(".tex"), _latex(design.experiment.title, rows, notes))
     records = [_record(result) for result in results]
-    write_sheet(
-        design.output / "results.csv", list(records[0]), (list(r.values()) for r in records)
-    )
-    return f"{markdown}\nThe table is in {design.output} as results.md, results.csv and results.tex"
+    write_sheet(path.with_suffix(".csv"), list(records[0]), (list(r.values()) for r in records))
+    return f"{markdown}\nThe table is in {path}.md, .csv and .tex"
 
 
 def _results(design: Design) -> list[Result]:

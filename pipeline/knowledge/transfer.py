@@ -92,7 +92,10 @@ def import_knowledge(cases: list[Case], settings: KnowledgeSettings, paths: Sequ
     message = f"Imported {added} new replies of {len(replies)}."
     if others := sorted({model for _, model, _ in replies} - {settings.model}):
         return f"{message} To use them, set knowledge.model={' or '.join(others)}"
-    return f"{message} The cache now answers {covered} of the recipe's {len(wanted)} requests."
+    return (
+        f"{message} The cache now answers {covered} of the recipe's {len(wanted)} requests. A run "
+        "whose knowledge stage had finished takes them up with `prc-emo knowledge RECIPE --again`."
+    )
 
 
 def _exported(path: Path) -> Iterator[Stored]:

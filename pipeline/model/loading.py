@@ -28,7 +28,7 @@ def fetching(name: str) -> Iterator[None]:
     """Report a model that is missing, gated or of the wrong kind as the user's to fix."""
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise UserError(f'Cannot load the model "{name}": {error}') from error
 
 

@@ -9,7 +9,8 @@ from ..curriculum.schedule import plan_epochs, step_targets
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.stage import load_curriculum
 from ..curriculum.wheel import Wheel
-from ..data.dialogue import gold_labels, load_labels, load_split
+from ..data.dialogue import NEUTRAL, gold_labels, load_labels, load_split
+from ..errors import UserError
 from ..evaluation.metrics import scores
 from ..hardware import this_machine
 from ..knowledge.settings import KnowledgeSettings
@@ -43,6 +44,8 @@ def run_stage(
     seed: int,
 ) -> None:
     labels, answers = load_labels(run), load_answers(run)
+    if metric == "micro_f1_without_neutral" and not set(labels) & set(NEUTRAL):
+        raise UserError(f"The metric {metric} needs a label called {' or '.join(NEUTRAL)}.")
     dialogues = load_split(run, "train")
     buckets = [bucket for _, bucket in load_curriculum(run)]
     epochs = plan_epochs(curriculum, settings.epochs)
@@ -65,11 +68,11 @@ def run_stage(
     )
 
     machine, base = this_machine(), pinned(base)
-    tokenizer = load_tokenizer(base.name, base.revision)
-    model = add_adapter(load_base_model(base, machine), settings, seed)
     checkpoints = out / ".checkpoints"
     os.environ["TENSORBOARD_LOGGING_DIR"] = str(run / "tensorboard" / out.name)
     arguments = trainer_arguments(settings, machine, seed, checkpoints)
+    tokenizer = load_tokenizer(base.name, base.revision)
+    model = add_adapter(load_base_model(base, machine), settings, seed)
     trainer = TreeTrainer(model, tokenizer, arguments, objective, base.tokens_per_pass)
 
     dev_prompts, dev_gold = load_prompts(run, "dev"), gold_labels(load_split(run, "dev"))

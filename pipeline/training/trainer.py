@@ -1,5 +1,6 @@
 """TRL's SFTTrainer, fed with prefix trees and with the loss on the label."""
 
+from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from transformers import PrinterCallback, set_seed
+from transformers.integrations import get_available_reporting_integrations
 from trl import SFTConfig, SFTTrainer
 
 from ..errors import UserError
@@ -15,6 +17,8 @@ from ..hardware import Machine
 from ..model.likelihood import log_likelihoods, passes, takes_trees
 from .objective import Objective
 from .settings import TrainSettings
+
+PACKED_ROW = 2048  # tokens, in PRC-Emo's training
 
 
 def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
@@ -40,6 +44,12 @@ def trainer_arguments(
     settings: TrainSettings, machine: Machine, seed: int, folder: Path
 ) -> SFTConfig:
     checkpointing = settings.activation_checkpointing
+    report_to = [name for name in settings.report_to.split(",") if name != "none"]
+    if missing := set(report_to) - set(installed := get_available_reporting_integrations()):
+        raise UserError(
+            f"train.report_to: {min(missing)} is unknown or not installed. "
+            f"Installed are: {', '.join(installed)}."
+        )
     arguments = SFTConfig(
         output_dir=str(folder),
         seed=seed,
@@ -64,9 +74,7 @@ def trainer_arguments(
         save_strategy="no",
         logging_steps=10,
         disable_tqdm=True,
-        report_to=settings.report_to.split(",")
-        if "," in settings.report_to
-        else settings.report_to,
+        report_to=report_to,
     )
     # Seeing several GPUs, Trainer would wrap the model in DataParallel and merge steps.
     arguments._n_gpu = min(arguments.n_gpu, 1)
@@ -118,5 +126,11 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], **_: Any) -> Tensor:
         """This pass's share of the step's loss."""
+        if alpha := self.args.neftune_noise_alpha:
+            # NEFTune divides its noise by the root of the row's length, which for us is chance.
+            length = inputs["pass"].input_ids.shape[1]
+            self.model.get_input_embeddings().neftune_noise_alpha = alpha * sqrt(
+                length / PACKED_ROW
+            )
         weights: Tensor = inputs["weights"]
         return -(weights * log_likelihoods(model, inputs["pass"])).sum()

@@ -79,6 +79,8 @@ SAVED = {
     "title": table([["Support chats, March"], [], HEADER, *ROWS]),
     "out of order": table([HEADER, *(ROWS[index] for index in (2, 4, 0, 3, 1))]),
     "joined files": table([HEADER, *ROWS[:3], HEADER, *ROWS[3:]]),
+    "spaces after quotes": CLEAN.replace('.",very', '."  ,very'),
+    "R's missing label": CLEAN.replace("loin.,", "loin.,NA"),
     "speaker's case": CLEAN.replace("10,Ann", "10,ANN"),
 }
 
@@ -87,6 +89,13 @@ SAVED = {
 def test_a_table_however_it_is_saved(form):
     found = read(save(SAVED[form]))
     assert sorted(found, key=lambda row: row["dialogue_id"]) == EXPECTED
+
+
+def test_quotes_in_an_unquoted_tsv_are_text():
+    texts = ['"I am so', "well", 'done"', '"Fine" she said']
+    lines = ["\t".join(["1", str(n), "A", said, "joy"]) for n, said in enumerate(texts)]
+    found = read(save("\n".join(["\t".join(HEADER), *lines]), "f.tsv"))
+    assert [row["text"] for row in found] == texts
 
 
 def chat(name):

@@ -75,3 +75,33 @@ def test_data_that_cannot_be_trained_on(tmp_path, change, message):
     path = write_csv(tmp_path / "f.csv", [change(row) for row in chats()])
     with pytest.raises(UserError, match=message):
         read_splits(DataSettings(path=str(path)))
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_ids_may_restart_in_each_split(tmp_path, numbered):
+    rows = [
+        {"split": split, "dialogue": name, "speaker": "A", "text": "Hi", "label": label}
+        | ({"turn": turn} if numbered else {})
+        for split in SPLITS
+        for name in "12"
+        for turn, label in enumerate(["joy", "anger"])
+    ]
+    splits, _ = read_splits(DataSettings(path=str(write_csv(tmp_path / "f.csv", rows))))
+    assert ids(splits) == {split: ["1", "2"] for split in SPLITS}
+
+
+def test_splits_that_cut_through_dialogues_or_groups_are_refused(tmp_path):
+    rows = [row | {"turn": n, "shop": "north"} for n, row in enumerate(chats())]
+    grouped = DataSettings(path=str(write_csv(tmp_path / "f.csv", rows)), columns={"group": "shop"})
+    with pytest.raises(UserError, match='"north" in train and dev'):
+        read_splits(grouped)
+    for index, split in enumerate(SPLITS):
+        write_csv(tmp_path / f"{split}.csv", rows[index::3])
+    with pytest.raises(UserError, match="more than one split"):
+        read_splits(DataSettings(path=str(tmp_path)))
+
+
+def test_a_benchmark_gets_no_invented_test_split(tmp_path):
+    write_csv(tmp_path / "train_sent_emo.csv", chats())
+    with pytest.raises(UserError, match="lacks meld's test split"):
+        read_splits(DataSettings(path=str(tmp_path), dataset="meld"))

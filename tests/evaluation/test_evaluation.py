@@ -87,11 +87,21 @@ def test_compare(command):
     for name, predictions in runs.items():
         save_predictions(Path(name), "test", predictions)
         Path(name, "metrics.json").write_text('{"metric": "accuracy"}')
+        Path(name, "recipe.yaml").write_text(f"seed: {ord(name[-1])}")
     text = command("compare", "a", "b").out
     assert "B - A  +10.00 [+" in text and "B scores higher" in text and "mean of 2 runs" in text
     assert "+0.00 [+0.00, +0.00]" in command("compare", "a", "a").out
     assert "different utterances" in command("compare", "a", "c", code=2).err
     assert "no evaluated run" in command("compare", "a", "nowhere", code=2).err
+    Path("b/seed-2/recipe.yaml").write_text("train: {epochs: 9}")
+    assert "more than their seed" in command("compare", "a", "b", code=2).err
+
+
+def test_neutral_is_left_out_under_its_other_names_and_must_exist(command, quick, tmp_path):
+    assert scores(["no emotion", "joy"], ["no emotion"] * 2)["micro_f1_without_neutral"] == 0
+    write_csv(tmp_path / "chats.csv", [row | {"label": row["label"][:3]} for row in chats()])
+    error = command("run", *quick, "metric=micro_f1_without_neutral", code=2).err
+    assert "needs a label called neutral" in error
 
 
 def test_shifts_and_confusable_labels_are_hcls():

@@ -175,3 +175,17 @@ def test_plain_peft_generates_the_predicted_label(command, quick, tmp_path):
         inputs = tokenizer(tokenizer.decode(prompt.tolist()), return_tensors="pt")
         output = model.generate(**inputs, max_new_tokens=6, do_sample=False)
         assert tokenizer.decode(output[0, len(prompt) :]) == f" {row['label']}<|im_end|>"
+
+
+def test_neftunes_noise_does_not_depend_on_the_size_of_a_pass(command, quick, monkeypatch):
+    ratios, original = [], trainer.log_likelihoods
+
+    def watch(model, batch):
+        embeddings = model.get_input_embeddings()
+        noise = embeddings(batch.input_ids) - embeddings.weight[batch.input_ids]
+        ratios.append(noise.float().abs().mean().item() / (500 / (2048 * 64) ** 0.5 / 2))
+        return original(model, batch)
+
+    monkeypatch.setattr(trainer, "log_likelihoods", watch)
+    command("train", *quick, "train.neftune_alpha=500", "train.epochs=1")
+    assert ratios == pytest.approx([1] * len(ratios), abs=0.05) and len(ratios) > 3

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -32,7 +33,31 @@ def read_sheet(path: Path, settings: SourceSettings) -> Table:
         for separator in SEPARATORS
     }
     separator = max(heads, key=lambda separator: _likeness(heads[separator], settings.columns))
-    return _table(str(path), heads[separator], _csv_rows(path, text, separator), settings.columns)
+    head = heads[separator]
+    plain = separator == "\t" and _is_unquoted(text, _header_row(head, settings.columns)[1])
+    if plain:
+        rows: Iterator[Row] = enumerate((line.split("\t") for line in _lines(text)), 1)
+    else:
+        rows = _csv_rows(path, _without_spaces_after_quotes(text, separator), separator)
+    return _table(str(path), head, rows, settings.columns)
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text)
+
+
+def _is_unquoted(text: str, header: int) -> bool:
+    """Whether quotes in a TSV are just text: some cell leaves one open, yet every row is whole."""
+    if not re.search(r'(?m)(^|\t) *"(?!([^"\t\n]|"")*+" *(\t|\r|$))', text):
+        return False
+    return len({line.count("\t") for line in _lines(text)[header:] if line.strip()}) == 1
+
+
+def _without_spaces_after_quotes(text: str, separator: str) -> str:
+    mark = re.escape(separator)
+    if not re.search(rf'(?m)" +({mark}|\r|$)', text):
+        return text
+    return re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]++|"")*+") *(?={mark}|\r|$)', r"\1", text)
 
 
 def _parse(text: str, separator: str, strict: bool) -> Iterator[list[str]]:

@@ -59,7 +59,7 @@ class ServerBackend(Backend):
             "chat_template_kwargs": {"enable_thinking": False},
             "reasoning_effort": "none",
         }
-        self.refused: set[str] = set()
+        self.refused: frozenset[str] = frozenset()
 
     def exchange(self, jobs: Sequence[Job]) -> list[Reply]:
         for job in jobs:
@@ -82,11 +82,13 @@ class ServerBackend(Backend):
             reply = Reply(job, failure=f"not a chat completion ({type(error).__name__})")
         self.replies.put(reply)
 
-    def _ask(self, job: Job, limit: int) -> Reply:
+    def _ask(self, job: Job, limit: int, dropped: frozenset[str] = frozenset()) -> Reply:
         text = job.request.fitted(estimate_tokens, limit)
         schema = {"name": "reply", "strict": True, "schema": json.loads(job.request.schema)}
         wanted = self.options | {"seed": job.seed}
-        options = {name: value for name, value in wanted.items() if name not in self.refused}
+        options = {
+            name: value for name, value in wanted.items() if name not in self.refused | dropped
+        }
         try:
             completion = self.client.chat.completions.create(
                 model=self.settings.model,
@@ -105,21 +107,20 @@ class ServerBackend(Backend):
             if error.status_code in (400, 413, 422):
                 # Tokens were only estimated, and the server's context may be smaller than ours.
                 if TOO_LONG.search(error.message):
-                    return self._ask(job, estimate_tokens(text) * 2 // 3)
-                if named := [name for name in options if name in error.message]:
-                    self._refuse(min(named, key=error.message.index))
-                    return self._ask(job, limit)
+                    return self._ask(job, estimate_tokens(text) * 2 // 3, dropped)
+                # An error that echoes the whole request names every option, and blames none.
+                named = [name for name in options if name in error.message]
+                if 0 < len(named) < len(options):
+                    return self._ask(job, limit, dropped | {min(named, key=error.message.index)})
             return self._failure(job, error)
         self.reached = True
+        if dropped - self.refused:
+            self.refused |= dropped
+            log.info("  left out, as the server does not take it: %s", ", ".join(sorted(dropped)))
         choice = completion.choices[0]
         if choice.finish_reason in ("length", "content_filter"):
             return Reply(job, failure=CUT_OFF if choice.finish_reason == "length" else "filtered")
         return Reply(job, str(choice.message.content or ""))
-
-    def _refuse(self, option: str) -> None:
-        if option not in self.refused:
-            self.refused.add(option)
-            log.info("  the server does not take %s, so it is left out", option)
 
     def _failure(self, job: Job, error: openai.APIStatusError) -> Reply:
         status, settings = error.status_code, self.settings

@@ -22,7 +22,8 @@ class VllmBackend(Backend):
         if not find_spec("vllm"):
             raise UserError(
                 'vLLM is not installed. In the prc-emo folder run `pip install ".[vllm]"`, or '
-                "set knowledge.backend to openai or transformers."
+                "name a server in knowledge.base_url, or set knowledge.backend=transformers with a "
+                "knowledge.model that is not quantised, such as Qwen/Qwen3-4B."
             )
         from transformers import AutoConfig
 
