@@ -29,7 +29,7 @@ def this_machine() -> Machine:
         memory = torch.cuda.get_device_properties(0).total_memory
         return Machine("cuda", torch.bfloat16 if native else torch.float16, memory)
     # Without these instructions bfloat16 is emulated, and far slower than float32.
-    native = torch.cpu._is_avx512_bf16_supported()
+    native = torch.cpu.get_capabilities().get("avx512_bf16")
     return Machine(
         "cpu", torch.bfloat16 if native else torch.float32, psutil.virtual_memory().total
     )

@@ -1,5 +1,6 @@
 """Read recipes from YAML and the command line, and report all their faults at once."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -87,7 +88,7 @@ def dotted(flat: Values, folder: Path) -> Values:
     """Settings whose keys may be dotted, as nested values with paths taken from `folder`."""
     values: Values = {}
     for key, value in flat.items():
-        for part in reversed(key.split(".")):
+        for part in reversed(str(key).split(".")):
             value = {part: deepcopy(value)}
         values = _merge(values, value)
     return _anchored(values, folder)
@@ -186,8 +187,14 @@ def _anchored(values: Values, folder: Path) -> Values:
     def absolute(value: object, always: bool) -> object:
         if not isinstance(value, str) or value.startswith(HUB):
             return value
-        path = (folder / Path(value).expanduser()).resolve()
+        # Links are not followed: a cache's target has no suffix to tell its format by.
+        path = Path(os.path.abspath(folder / Path(value).expanduser()))  # noqa: PTH100
         return str(path) if always or path.exists() else value
+
+    def bank_source(source: object) -> object:
+        if isinstance(source, dict):
+            return source | {"path": absolute(source.get("path"), True)}
+        return absolute(source, True) if re.search(r"[./\\]", str(source)) else source
 
     for key in (*PATHS, *PATHS_IF_PRESENT):
         section, _, name = key.rpartition(".")
@@ -196,12 +203,6 @@ def _anchored(values: Values, folder: Path) -> Values:
             holder[name] = absolute(holder[name], key in PATHS)
     retrieval = values.get("retrieval")
     if isinstance(retrieval, dict) and (sources := retrieval.get("sources")):
-        retrieval["sources"] = [
-            source | {"path": absolute(source.get("path"), True)}
-            if isinstance(source, dict)
-            else absolute(source, True)
-            if re.search(r"[./\\]", str(source))
-            else source
-            for source in (sources.split(",") if isinstance(sources, str) else sources)
-        ]
+        listed = sources.split(",") if isinstance(sources, str) else sources
+        retrieval["sources"] = list(map(bank_source, listed))
     return values

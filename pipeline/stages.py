@@ -208,7 +208,7 @@ def _check_inputs_are_safe(recipe: Recipe) -> None:
     inputs = [recipe.data.path, recipe.prompt.templates, recipe.model.name, *sources]
     for path in map(Path, filter(None, inputs)):
         for name in (name for stage in STAGES for name in stage.writes):
-            if path.is_relative_to(recipe.output / name):
+            if path.resolve().is_relative_to(recipe.output.resolve() / name):
                 raise UserError(f"{path} would be replaced by this run. Set another output.")
 
 

@@ -12,6 +12,17 @@ from prc_emo.data.dialogue import Dialogue, Turn
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORDS = {"joy": "wonderful", "anger": "outrageous", "neutral": "ordinary"}
+# Models whose layers would ignore a tree.
+UNSHARED = {
+    "mistral": {"sliding_window": 16},
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+    },
+}
 
 
 def save_tiny_model(folder, kind, vocabulary=97, **changes):

@@ -41,7 +41,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
     @property
     def best(self) -> dict[str, Any]:
         """The epoch with the best dev score; of equals, the one that trained longest."""
-        return max(reversed(self.epochs), key=lambda epoch: epoch["dev_score"])
+        return max(self.epochs[::-1], key=lambda epoch: epoch["dev_score"])
 
     def restore_best(self, model: Any) -> None:
         set_peft_model_state_dict(model, load_file(self._weights(self.best["epoch"])))

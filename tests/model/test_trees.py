@@ -17,20 +17,10 @@ from prc_emo.model.settings import ModelSettings
 from prc_emo.model.tree import build_tree
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.trainer import add_adapter
-from support import save_tiny_model
+from support import UNSHARED, save_tiny_model
 
 FLOAT32 = Machine("cpu", torch.float32, 2**34)
 PLAIN = {"qwen2": {}, "qwen3": {}, "llama": {}}
-OTHERS = {
-    "mistral": {"sliding_window": 16},
-    "qwen3_5_text": {
-        "layer_types": ["linear_attention", "full_attention"],
-        "linear_num_key_heads": 2,
-        "linear_num_value_heads": 2,
-        "linear_key_head_dim": 16,
-        "linear_value_head_dim": 16,
-    },
-}
 ANSWERS = [[5], [6, 7], [6, 8, 9]]
 sequences = st.lists(
     st.lists(st.sampled_from([1, 2, 256, 257]), min_size=1, max_size=12), min_size=1, max_size=12
@@ -41,7 +31,7 @@ sequences = st.lists(
 def folders(tmp_path_factory):
     return {
         kind: save_tiny_model(tmp_path_factory.mktemp(kind), kind, **changes)
-        for kind, changes in (PLAIN | OTHERS).items()
+        for kind, changes in (PLAIN | UNSHARED).items()
     }
 
 
@@ -115,7 +105,7 @@ def test_logits_are_equal_at_every_token(folders, kind):
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
-@pytest.mark.parametrize("kind", PLAIN | OTHERS)
+@pytest.mark.parametrize("kind", PLAIN | UNSHARED)
 def test_likelihoods_and_lora_gradients_are_equal(folders, kind, checkpointing):
     ours = adapted(load_base_model(ModelSettings(name=folders[kind]), FLOAT32))
     stock = adapted(
@@ -177,7 +167,7 @@ def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
         label_probabilities(ours, prompts, ANSWERS, 2048, "dev")
 
 
-@pytest.mark.parametrize("kind", PLAIN | OTHERS)
+@pytest.mark.parametrize("kind", PLAIN | UNSHARED)
 @torch.no_grad()
 def test_decoding_in_a_batch_equals_reading_each_row_whole(folders, kind):
     ours = load_base_model(ModelSettings(name=folders[kind]), FLOAT32)

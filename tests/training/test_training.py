@@ -17,7 +17,7 @@ from prc_emo.prompting.stage import load_prompts
 from prc_emo.training import monitor, stage, trainer
 from prc_emo.training.objective import Objective, label_weights
 from prc_emo.training.steps import Step, plan_steps
-from support import SMALL_MODEL, chats, json_lines, read_csv, write_csv
+from support import SMALL_MODEL, UNSHARED, chats, json_lines, read_csv, save_tiny_model, write_csv
 
 RUN = Path("run")
 
@@ -109,6 +109,15 @@ def test_training_learns_and_keeps_float32_weights(command, quick, changes):
     assert test["accuracy"] > max(0.7, test["majority"]["accuracy"])
     assert {weight.dtype for weight in adapter().values()} == {torch.float32}
     assert list((RUN / "tensorboard").rglob("events.*"))
+
+
+@pytest.mark.parametrize("kind", UNSHARED)
+def test_models_that_take_no_tree_go_through_the_whole_run(command, quick, tiny_model, kind):
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    tokenizer.save_pretrained(save_tiny_model(kind, kind, len(tokenizer), **UNSHARED[kind]))
+    command("run", *quick, f"model.name={kind}", "train.epochs=4")
+    losses = [entry["loss"] for entry in history()["losses"]]
+    assert losses[-1] < losses[0] - 1 and json_lines(RUN / "predictions.jsonl")
 
 
 def test_the_epoch_that_is_best_on_dev_is_kept(command, quick, monkeypatch):

@@ -40,8 +40,10 @@ class TransformersBackend(Backend):
         self.encoder = RequestEncoder(settings, tokenizer, config)
         self.vocabulary = llguidance.hf.from_tokenizer(tokenizer, config.vocab_size)
         self.matcher = cache(self._compile)
-        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        width = getattr(config, "head_dim", config.hidden_size // config.num_attention_heads)
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        width = (
+            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        )
         token_bytes = 2 * config.num_hidden_layers * heads * width * machine.dtype.itemsize
         self.batch_tokens = machine.memory * MEMORY_SHARE / token_bytes
         self.waiting: deque[tuple[Job, Tokens]] = deque()
