@@ -144,8 +144,8 @@ def fingerprint(stage: Stage, recipe: Recipe, folder: RunFolder) -> str:
 
 def run(
     recipe: Recipe, target: str = "evaluate", again: bool = False, donors: Sequence[Path] = ()
-) -> list[str]:
-    """Bring `target` up to date, and name the stages that ran. `again` reruns it regardless.
+) -> None:
+    """Bring `target` up to date. `again` reruns it regardless.
 
     A stage that one of the `donors` runs has finished with the same fingerprint is taken from it.
     """
@@ -155,7 +155,7 @@ def run(
     # Before any download, except that a finished run need not fit a machine that only reads it.
     if not folder.has_run(target):
         check_hardware(recipe, stages)
-    ran = []
+    ran = False
     with folder.locked():
         for stage in stages:
             current = fingerprint(stage, recipe, folder)
@@ -166,13 +166,12 @@ def run(
             else:
                 check_hardware(recipe, stages[stages.index(stage) :])
                 _execute(stage, recipe, folder, current)
-                ran.append(stage.name)
+                ran = True
             # Scores from other settings must not come to stand beside this recipe.
             if stage is STAGES[-1] or not folder.has_run(STAGES[-1].name):
                 write_text(folder.path / "recipe.yaml", recipe_text(recipe))
         if ran and target != STAGES[-1].name and folder.has_run(STAGES[-1].name):
             log.info("recipe.yaml and the scores stay as they were until `prc-emo run`.")
-    return ran
 
 
 def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str) -> None:

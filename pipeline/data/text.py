@@ -76,6 +76,11 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return decode(path, path.read_bytes(), encoding)
 
 
+def lines(text: str) -> list[str]:
+    """Only CR and LF end a line: U+2028 and its like may stand in an utterance."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
 def clean_text(text: str) -> str:
     # Printable ASCII has nothing to repair, and most of a large file is that.
     return (text if text.isascii() and text.isprintable() else ftfy.fix_text(text, REPAIRS)).strip()

@@ -11,6 +11,7 @@ from .settings import KnowledgeSettings
 
 # More than any tokenizer packs into a token on average. It bounds the work on huge dialogues.
 CHARACTERS_PER_TOKEN = 8
+SHORTEST = 20  # characters in an interpretation or a profile
 
 
 class InterpretationForm(Form):
@@ -39,7 +40,9 @@ class Questioner:
         self.template = Template("knowledge", templates)
         self.gap = self.template.render("gap")
         self.tasks = {kind: self.template.render(f"{kind}_task") for kind in FORMS}
-        self.schemas = {kind: schema_text(form, settings.sentences) for kind, form in FORMS.items()}
+        self.schemas = {
+            kind: schema_text(form, settings.sentences, SHORTEST) for kind, form in FORMS.items()
+        }
 
     def questions(self, dialogue: Dialogue, targets: Iterable[int]) -> Iterator[Question]:
         lines = [

@@ -78,16 +78,18 @@ class Request:
         return found.model_dump()
 
 
-def schema_text(form: type[Form], sentences: int | None = None) -> str:
-    """The form's JSON Schema. `sentences` caps each text, for small models that run on."""
+def schema_text(form: type[Form], sentences: int | None = None, shortest: int = 1) -> str:
+    """The form's JSON Schema. Small models need each text bounded, or say nothing or run on."""
     schema = form.model_json_schema()
+    rule: Fields = {"minLength": shortest}
     if sentences:
         sentence = r'[A-Z][^.!?"\\\n]{15,}[.!?]'
-        for part in (schema, *schema.get("$defs", {}).values()):
-            for field in part["properties"].values():
-                text = field.get("items", field)
-                if text.get("type") == "string" and "enum" not in text:
-                    text["pattern"] = f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"
+        rule = {"pattern": f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"}
+    for part in (schema, *schema.get("$defs", {}).values()):
+        for field in part["properties"].values():
+            text = field.get("items", field)
+            if text.get("type") == "string" and "enum" not in text:
+                text |= rule
     return json.dumps(schema)
 
 

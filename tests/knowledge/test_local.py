@@ -37,11 +37,12 @@ def assert_knowledge_was_written():
         *notes["profiles"].values(),
         *(i["implicit"] for i in notes["interpretations"].values()),
     ]
-    assert len(set(texts)) > 3 and all(len(text) > 15 and text[-1] in ".!?" for text in texts)
+    assert len(set(texts)) > 3 and all(len(text) > 15 for text in texts)
 
 
-def test_transformers_writes_knowledge(command):
-    command(*DEMO, "knowledge.backend=transformers")
+@pytest.mark.parametrize("sentences", [1, "null"])
+def test_transformers_writes_knowledge(command, sentences):
+    command(*DEMO, "knowledge.backend=transformers", f"knowledge.sentences={sentences}")
     assert_knowledge_was_written()
 
 
@@ -140,5 +141,6 @@ def test_vllm_as_a_server(command, monkeypatch):
         assert "refused the key" in command(*llm, code=2).err
         monkeypatch.setenv("PRC_EMO_API_KEY", "test-key")
         assert "does not serve" in command(*llm, "knowledge.model=nothing", code=2).err
-        command(*llm)
-    assert_knowledge_was_written()
+        for sentences in (1, "null"):
+            command(*llm, f"knowledge.sentences={sentences}", "knowledge.max_tokens=320")
+            assert_knowledge_was_written()

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from ...errors import UserError
 from ..table import Row, Table
-from ..text import decode, open_archive, read_text
+from ..text import decode, lines, open_archive, read_text
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def from_zip(path: Path) -> Table:
 
 
 def _table(path: Path, texts: str, labels: str) -> Table:
-    text_lines, label_lines = texts.rstrip().split("\n"), labels.rstrip().split("\n")
+    text_lines, label_lines = lines(texts.rstrip()), lines(labels.rstrip())
     if len(text_lines) != len(label_lines):
         raise UserError(f"{path}: {len(text_lines)} dialogues, but {len(label_lines)} label lines.")
     rows: list[Row] = []

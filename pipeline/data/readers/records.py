@@ -10,7 +10,7 @@ from ...errors import UserError
 from ..columns import key
 from ..settings import Columns, SourceSettings
 from ..table import Row, Table
-from ..text import check_size
+from ..text import check_size, lines
 from .chats import TURN_LISTS, Chats, is_list_of
 
 MAX_NESTING = 200  # pydantic-core's limit
@@ -28,8 +28,8 @@ def parse_json(place: object, text: str) -> Any:
 
 
 def json_lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """Each value with its line number. Only CR and LF end a line: U+2028 may stand in a text."""
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+    """Each value with its line number."""
+    for number, line in enumerate(lines(text), 1):
         if line.strip():
             yield number, parse_json(f"{path}, line {number}", line)
 

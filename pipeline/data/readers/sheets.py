@@ -15,7 +15,7 @@ from ...errors import UserError, did_you_mean
 from ..columns import recognise
 from ..settings import Columns, SourceSettings
 from ..table import Row, Table
-from ..text import MAX_UTTERANCE_CHARACTERS, open_archive, read_text
+from ..text import MAX_UTTERANCE_CHARACTERS, lines, open_archive, read_text
 
 SEPARATORS = ",;\t|"
 HEAD_ROWS = 50
@@ -36,21 +36,17 @@ def read_sheet(path: Path, settings: SourceSettings) -> Table:
     head = heads[separator]
     plain = separator == "\t" and _is_unquoted(text, _header_row(head, settings.columns)[1])
     if plain:
-        rows: Iterator[Row] = enumerate((line.split("\t") for line in _lines(text)), 1)
+        rows: Iterator[Row] = enumerate((line.split("\t") for line in lines(text)), 1)
     else:
         rows = _csv_rows(path, _without_spaces_after_quotes(text, separator), separator)
     return _table(str(path), head, rows, settings.columns)
-
-
-def _lines(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
 
 
 def _is_unquoted(text: str, header: int) -> bool:
     """Whether quotes in a TSV are just text: some cell leaves one open, yet every row is whole."""
     if not re.search(r'(?m)(^|\t) *"(?!([^"\t\n]|"")*+" *(\t|\r|$))', text):
         return False
-    return len({line.count("\t") for line in _lines(text)[header:] if line.strip()}) == 1
+    return len({line.count("\t") for line in lines(text)[header:] if line.strip()}) == 1
 
 
 def _without_spaces_after_quotes(text: str, separator: str) -> str:
@@ -61,8 +57,8 @@ def _without_spaces_after_quotes(text: str, separator: str) -> str:
 
 
 def _parse(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    file = io.StringIO(text, newline="")
+    return csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _csv_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
