@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .errors import UserError
+from .team import Team
 
 if TYPE_CHECKING:
     from .recipe import Recipe
@@ -32,8 +33,18 @@ Overrides = Annotated[
 Source = Annotated[
     str, typer.Argument(metavar="FILE", help="A file, a dataset's folder, or hf://owner/name.")
 ]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's model/ folder, or the run.")]
 Again = Annotated[bool, typer.Option("--again", help="Rerun this stage even if it is up to date.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+
+
+@app.callback()
+def _launched(context: typer.Context) -> None:
+    command = context.invoked_subcommand
+    if Team.launched().size > 1 and command not in ("run", "train", "evaluate"):
+        raise UserError(
+            f"`{command}` is for one process. Only run, train and evaluate take a launcher."
+        )
 
 
 def _recipe(name: str, overrides: list[str] | None) -> "Recipe":
@@ -43,10 +54,11 @@ def _recipe(name: str, overrides: list[str] | None) -> "Recipe":
 
 
 def _run(name: str, overrides: list[str] | None, stage: str, again: bool = False) -> "Recipe":
-    from . import stages
+    from .running import run_as_launched
 
     recipe = _recipe(name, overrides)
-    stages.run(recipe, stage, again)
+    if not run_as_launched(recipe, stage, again):
+        raise typer.Exit
     return recipe
 
 
@@ -125,6 +137,12 @@ def knowledge(
 
 
 @app.command()
+def teacher(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """For distillation: have teacher.run label the training dialogues."""
+    _run(recipe, overrides, "teacher", again)
+
+
+@app.command()
 def bank(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
     """Stage 3: build the bank and retrieve demonstrations."""
     _run(recipe, overrides, "bank", again)
@@ -169,6 +187,55 @@ def evaluate(recipe: RecipeName, overrides: Overrides = None, again: Again = Fal
     from .evaluation.summary import summary
 
     typer.echo(summary(_run(recipe, overrides, "evaluate", again).output))
+
+
+@app.command()
+def predict(
+    model: Model,
+    file: Source,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A .jsonl, .csv or .xlsx file; default: the terminal."),
+    ] = None,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Add the knowledge and demonstrations behind each label."),
+    ] = False,
+) -> None:
+    """Label every turn of a file's conversations."""
+    from .serving.batch import predict_file
+
+    predict_file(model, file, output, overrides or [], explain)
+
+
+@app.command()
+def serve(
+    model: Model,
+    overrides: Overrides = None,
+    host: Annotated[str, typer.Option(help="Any other needs PRC_EMO_SERVER_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    queue: Annotated[int, typer.Option(min=1, help="How many requests may wait.")] = 128,
+) -> None:
+    """Label conversations over HTTP, and in a page in the browser."""
+    from .serving.server import serve
+
+    serve(model, overrides or [], host, port, queue)
+
+
+@app.command()
+def export(
+    model: Model,
+    overrides: Overrides = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A new folder.")] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Merge the adapter into 16-bit weights.")
+    ] = False,
+) -> None:
+    """Write a model for vLLM and other tools, and check that it agrees."""
+    from .serving.export import export
+
+    typer.echo(export(model, output, merge, overrides or []))
 
 
 @app.command()
@@ -292,7 +359,7 @@ def _set_up_output() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger = logging.getLogger(__package__)
     logger.handlers = [logging.StreamHandler()]
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if Team.launched().leads else logging.ERROR)
     logger.propagate = False
     # On import it warns of an optional CPU kernel that we would not use.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)

@@ -26,7 +26,7 @@ class Machine:
 def this_machine() -> Machine:
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-        memory = torch.cuda.get_device_properties(0).total_memory
+        memory = torch.cuda.get_device_properties().total_memory
         return Machine("cuda", torch.bfloat16 if native else torch.float16, memory)
     # Without these instructions bfloat16 is emulated, and far slower than float32.
     native = torch.cpu.get_capabilities().get("avx512_bf16")

@@ -5,6 +5,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from .team import Team
+
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> Any:
     return tqdm(
@@ -17,4 +19,5 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0) -> Any:
         smoothing=0.05,
         leave=False,
         delay=1,
+        disable=not Team.launched().leads,
     )

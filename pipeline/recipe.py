@@ -7,8 +7,9 @@ from pydantic import Field, model_validator
 
 from .curriculum.settings import CurriculumSettings
 from .data.settings import DataSettings
+from .distillation.settings import TeacherSettings
 from .knowledge.settings import KnowledgeSettings
-from .model.settings import ModelSettings
+from .model.settings import ModelSettings, ScoringSettings
 from .prompting.settings import PromptSettings
 from .retrieval.settings import RetrievalSettings
 from .section import Section
@@ -28,6 +29,16 @@ class Recipe(Section):
     curriculum: CurriculumSettings = CurriculumSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    scoring: ScoringSettings = ScoringSettings()
+
+    @model_validator(mode="after")
+    def suits_a_student(self) -> Self:
+        if self.teacher.unlabelled and not self.teacher.run:
+            raise ValueError("teacher.unlabelled needs a teacher.run to label it")
+        if self.teacher.run and self.knowledge.enabled:
+            raise ValueError("a student has no knowledge stage. Set knowledge.enabled=false")
+        return self
 
     @model_validator(mode="after")
     def has_epochs_for_the_schedule(self) -> Self:

@@ -22,7 +22,10 @@ from .storage import bundled
 Values = dict[str, Any]
 Settings = TypeVar("Settings", bound=BaseModel)
 
-PATHS = ("output", "data.path", "retrieval.path", "prompt.templates")
+PATHS = (
+    *("output", "data.path", "retrieval.path", "prompt.templates"),
+    *("teacher.run", "teacher.unlabelled"),
+)
 # These name a hub model or a known source, unless there is a file or folder of that name.
 PATHS_IF_PRESENT = ("model.name", "knowledge.model", "retrieval.encoder")
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -54,15 +57,17 @@ def load_recipe(
 
 def llm_settings(overrides: Sequence[str]) -> Recipe:
     """For commands that need an LLM but no recipe."""
-    return _partial(parse_overrides(overrides), ("knowledge", "prompt"))
+    return partial_recipe(parse_overrides(overrides), ("knowledge", "prompt"))
 
 
 def data_settings(source: str, overrides: Sequence[str]) -> DataSettings:
     """For commands that take a file in place of a recipe."""
-    return _partial(_merge(parse_overrides(overrides), {"data": {"path": source}}), ("data",)).data
+    return partial_recipe(
+        _merge(parse_overrides(overrides), {"data": {"path": source}}), ("data",)
+    ).data
 
 
-def _partial(values: Values, sections: tuple[str, ...]) -> Recipe:
+def partial_recipe(values: Values, sections: tuple[str, ...]) -> Recipe:
     if others := sorted(values.keys() - set(sections)):
         raise UserError(f"Only {sections[0]}.* settings apply here, not {', '.join(others)}.")
     return validated(Recipe, values | {"output": "."}, "settings")

@@ -1,14 +1,18 @@
 """A run's folder: which stages are finished, and how a stage's files take their place."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from .errors import UserError
 from .storage import check_format, file_digest, read_json, sync, write_json
+
+if TYPE_CHECKING:
+    from .stages import Stage
 
 FORMAT = 1
 
@@ -66,32 +70,35 @@ class RunFolder:
             _remove(unfinished)
         return folder
 
-    def adopt(self, other: "RunFolder", stage: str, fingerprint: str, names: Sequence[str]) -> bool:
+    def adopt(self, other: "RunFolder", stage: "Stage", fingerprint: str) -> bool:
         """Take a stage from another run, if it has it. Files are never changed, so links do."""
-        if not other.is_fresh(stage, fingerprint):
+        if not other.is_fresh(stage.name, fingerprint):
             return False
-        workplace = self.workplace(stage, fingerprint)
-        for file in other.digests(names):
+        workplace = self.workplace(stage.name, fingerprint)
+        for file in other.digests(stage.writes):
             (workplace / file).parent.mkdir(parents=True, exist_ok=True)
             try:
                 (workplace / file).hardlink_to(other.path / file)
             except OSError:  # cloud drives have no links
                 shutil.copy(other.path / file, workplace / file)
-        self.publish(stage, fingerprint, workplace, names)
+        self.publish(stage, fingerprint, workplace)
         return True
 
-    def publish(self, stage: str, fingerprint: str, workplace: Path, names: Iterable[str]) -> None:
+    def publish(self, stage: "Stage", fingerprint: str, workplace: Path) -> None:
         """Move a stage's files into the run, in place of the earlier ones, and record them."""
         files = _digests(workplace, workplace.glob("[!.]*"))
         for file in files:
             sync(workplace / file)
-        for name in names:
+        final = {name: digest for name, digest in files.items() if name not in stage.drafts}
+        # The record is written first, so that a full disk stops us before anything is removed.
+        draft = workplace / ".record.json"
+        write_json(draft, {"format": FORMAT, "fingerprint": fingerprint, "files": final})
+        for name in stage.writes:
             _remove(self.path / name)
             if (workplace / name).exists():
                 (workplace / name).rename(self.path / name)
-        record = {"format": FORMAT, "fingerprint": fingerprint, "files": files}
-        write_json(self.records / f"{stage}.json", record)
-        for folder in self.records.glob(f"{stage}-*"):
+        draft.replace(self.records / f"{stage.name}.json")
+        for folder in self.records.glob(f"{stage.name}-*"):
             _remove(folder)
 
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from prc_emo import cli
 from prc_emo.storage import bundled
-from support import SMALL_MODEL, chats, save_tiny_model, write_csv
+from support import SMALL_MODEL, ChatServer, chats, save_tiny_model, write_csv
 
 settings.register_profile(
     "quick",
@@ -59,15 +59,44 @@ def tiny_model(tmp_path_factory, tokenizer):
     return str(folder)
 
 
-@pytest.fixture
-def quick(tmp_path, tiny_model):
-    """A recipe and settings that train in a second or two."""
-    data = write_csv(tmp_path / "chats.csv", chats())
+def _quick(folder, model):
+    data = write_csv(folder / "chats.csv", chats())
     return [
-        *("cpu", f"data.path={data}", f"model.name={tiny_model}", f"output={tmp_path / 'run'}"),
+        *("cpu", f"data.path={data}", f"model.name={model}", f"output={folder / 'run'}"),
         *("train.epochs=2", "train.utterances_per_step=8", "train.lora_rank=4"),
         *("train.learning_rate=0.01", "train.report_to=none"),
     ]
+
+
+@pytest.fixture
+def quick(tmp_path, tiny_model):
+    """A recipe and settings that train in a second or two."""
+    return _quick(tmp_path, tiny_model)
+
+
+def _trained(folder, model, *changes):
+    from prc_emo import running
+    from prc_emo.recipe_files import load_recipe
+
+    name, *settings = _quick(folder, model)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRC_EMO_CACHE", str(folder / "cache"))
+        running.run(load_recipe(name, [*settings, *changes]))
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def plain_run(tmp_path_factory, tiny_model):
+    """A finished run that has learnt its task from history alone. Tests must not change it."""
+    return _trained(tmp_path_factory.mktemp("plain"), tiny_model, "train.epochs=12")
+
+
+@pytest.fixture(scope="session")
+def full_run(tmp_path_factory, tiny_model):
+    """The same with all five prompt parts, and the setting that names its knowledge server."""
+    with ChatServer().running() as llm:
+        changes = [*llm, "retrieval.k=3", "prompt.chat=true", "train.epochs=6"]
+        yield _trained(tmp_path_factory.mktemp("full"), tiny_model, *changes), llm[-1]
 
 
 @dataclass

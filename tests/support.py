@@ -88,6 +88,20 @@ def json_lines(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
+def assert_same_predictions(found, expected, tolerance=None):
+    """Rows or objects. Kernels that do not add in order, such as AMX's, leave bfloat16 noise."""
+    import pytest
+    import torch
+
+    if tolerance is None:
+        noisy = torch.cuda.is_available() or torch.cpu.get_capabilities().get("amx_bf16")
+        tolerance = 0.03 if noisy else 1e-4
+    assert len(found) == len(expected) > 0
+    for ours, theirs in zip(map(dict, found), map(dict, expected), strict=True):
+        assert (ours["turn"], ours["speaker"]) == (theirs["turn"], theirs["speaker"])
+        assert ours["probabilities"] == pytest.approx(theirs["probabilities"], abs=tolerance)
+
+
 def stages_run(outcome):
     return [line.split(":")[0] for line in outcome.err.splitlines() if line.endswith(": running")]
 

@@ -4,7 +4,7 @@ import csv
 import logging
 from pathlib import Path
 
-from ..data.dialogue import load_labels, load_split
+from ..data.dialogue import load_labels, load_taught
 from ..spreadsheet import write_sheet
 from .difficulty import difficulty
 from .schedule import assign_buckets
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def run_stage(run: Path, out: Path, settings: CurriculumSettings) -> None:
-    dialogues = load_split(run, "train")
+    dialogues = load_taught(run, "train")
     wheel = Wheel(load_labels(run), settings.wheel)
     if wheel.unplaced and settings.enabled:
         log.warning(

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 NO_LABEL = {"", "na", "<na>", "nan", "null", "n/a", "#n/a"}
 UNNAMED_SPEAKER = "Speaker"
 
-_Row = tuple[float, int, str, str, str | None]  # position, row number, speaker, text, label
+_Row = tuple[float, int, str, str, str | None, int]  # position, number, speaker, text, label, index
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ def assemble(
     width, stem = len(table.header), Path(table.name).stem
     blank: list[int] = []
     ordered, current = True, None
-    for number, cells in table.rows:
+    for index, (number, cells) in enumerate(table.rows):
         try:
             name, turn, speaker, text, label, split, group = _cells(cells, places, width)
             text, gold = _utterance(text), _label(label, settings.labels)
@@ -74,7 +74,7 @@ def assemble(
                 draft.group = group
         except ValueError as error:
             raise UserError(f"{table.name}, {table.unit} {number}: {error}") from error
-        draft.rows.append((position, number, speaker, text, gold))
+        draft.rows.append((position, number, speaker, text, gold, index))
         speakers[speaker] += 1
         current = draft
     if not drafts:
@@ -99,8 +99,8 @@ def assemble(
             spans.add(
                 name, Span(split_name, table.name, draft.rows[0][1], draft.rows[-1][1], first_turn)
             )
-        turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold in rows)
-        dialogues.append(Dialogue(name, turns, split_name, draft.group))
+        turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold, _ in rows)
+        dialogues.append(Dialogue(name, turns, split_name, draft.group, tuple(r[5] for r in rows)))
     return dialogues
 
 

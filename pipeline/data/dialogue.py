@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -28,6 +28,7 @@ class Dialogue:
     turns: tuple[Turn, ...]
     split: str | None = None  # as the source assigns it
     group: str | None = None  # dialogues of one group stay in one split
+    rows: tuple[int, ...] = field(default=(), compare=False)  # each turn's place in its table
 
     @property
     def targets(self) -> list[int]:
@@ -72,7 +73,17 @@ def plain_rows(dialogues: Iterable[Dialogue]) -> Iterator[dict[str, Any]]:
 
 def load_split(run: Path, split: str) -> list[Dialogue]:
     """A split as the prepare stage stored it."""
-    rows = read_jsonl(run / "data" / f"{split}.jsonl")
+    return _load(run / "data" / f"{split}.jsonl")
+
+
+def load_taught(run: Path, split: str) -> list[Dialogue]:
+    """The same, with the labels and dialogues that a teacher has added to it."""
+    path = run / "teacher" / f"{split}.jsonl"
+    return _load(path) if path.exists() else load_split(run, split)
+
+
+def _load(path: Path) -> list[Dialogue]:
+    rows = read_jsonl(path)
     return [
         Dialogue(name, tuple(Turn(row["speaker"], row["text"], row["label"]) for row in turns))
         for name, turns in groupby(rows, itemgetter("dialogue_id"))

@@ -43,7 +43,7 @@ class Spans:
                 raise UserError(
                     f'{b.table}, row {b.first_row}: dialogue "{name}" is in more than one split '
                     f"({a.split} and {b.split}), which leaks. Keep each dialogue in one split, or "
-                    "give one file with no split column to have it divided."
+                    "give one file and set data.columns.split=none."
                 )
         if pairs:
             log.warning(

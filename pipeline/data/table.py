@@ -32,4 +32,7 @@ def cell_text(cell: object) -> str:
         return str(int(cell))
     if isinstance(cell, int | float | datetime.date | datetime.time | datetime.timedelta):
         return str(cell)
+    if isinstance(cell, list) and cell and all(isinstance(p, dict) and "type" in p for p in cell):
+        # A chat message's content may be typed parts, of which the texts count.
+        return "\n".join(str(part["text"]) for part in cell if part.get("text"))
     raise ValueError(f"expected text or a number, found {str(cell)[:60]}")

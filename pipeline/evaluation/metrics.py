@@ -65,8 +65,16 @@ def _totals(gold: Sequence[str], predicted: Sequence[str]) -> Counts:
     return Counts.of(gold, predicted, np.zeros(len(gold), int)).weighted(np.ones(1))
 
 
-def scores(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:
-    return {name: float(value) for name, value in _totals(gold, predicted).scores().items()}
+def scores(
+    gold: Sequence[str], predicted: Sequence[str], counts: Sequence[int] | None = None
+) -> dict[str, float]:
+    """`counts` says how often each pair occurs, if not once."""
+    totals = (
+        Counts.of(gold, predicted, np.arange(len(gold))).weighted(np.array(counts))
+        if counts
+        else _totals(gold, predicted)
+    )
+    return {name: float(value) for name, value in totals.scores().items()}
 
 
 def per_class(

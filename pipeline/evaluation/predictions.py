@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from ..data.dialogue import Dialogue, LabelSet, plain_rows
+from ..data.dialogue import Dialogue, LabelSet
 from ..errors import UserError
 from ..storage import write_jsonl
 from .metrics import Array
@@ -19,27 +20,34 @@ class Prediction(BaseModel, frozen=True):
     speaker: str
     text: str
     label: str
-    gold: str
+    gold: str | None
     probabilities: dict[str, float]
+
+    @classmethod
+    def of(cls, dialogue: Dialogue, index: int, labels: LabelSet, row: Array) -> Self:
+        turn = dialogue.turns[index]
+        return cls(
+            dialogue_id=dialogue.id,
+            turn=index,
+            speaker=turn.speaker,
+            text=turn.text,
+            label=labels[row.argmax()],
+            gold=turn.label,
+            probabilities=dict(zip(labels, row.tolist(), strict=True)),
+        )
 
 
 def predictions_for(
     dialogues: Sequence[Dialogue], labels: LabelSet, rows: Array
 ) -> list[Prediction]:
     """`rows` has the label probabilities of each labelled turn."""
-    turns = (turn for turn in plain_rows(dialogues) if turn["label"] is not None)
-    return [
-        Prediction(
-            **turn | {"label": labels[row.argmax()]},
-            gold=turn["label"],
-            probabilities=dict(zip(labels, row.tolist(), strict=True)),
-        )
-        for turn, row in zip(turns, rows, strict=True)
-    ]
+    turns = ((dialogue, index) for dialogue in dialogues for index in dialogue.targets)
+    return [Prediction.of(*turn, labels, row) for turn, row in zip(turns, rows, strict=True)]
 
 
 def gold_and_predicted(predictions: Sequence[Prediction]) -> tuple[list[str], list[str]]:
-    return [row.gold for row in predictions], [row.label for row in predictions]
+    """Of a split's predictions, which all have a gold label."""
+    return [str(row.gold) for row in predictions], [row.label for row in predictions]
 
 
 def save_predictions(folder: Path, split: str, predictions: Iterable[Prediction]) -> None:

@@ -1,6 +1,7 @@
 """The evaluate stage: predictions, metrics and the report, from the saved model folder."""
 
 from collections import Counter
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,17 @@ from typing import Any
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.wheel import Wheel
 from ..data.dialogue import gold_labels, load_split
-from ..hardware import this_machine
-from ..model.folder import load_trained_model, read_manifest
-from ..model.scoring import label_probabilities
-from ..model.settings import ModelSettings
+from ..model.folder import CARD, read_manifest
+from ..model.scoring import probabilities
+from ..model.settings import ModelSettings, ScoringSettings
+from ..model.trained import open_scorer
 from ..prompting.stage import load_answers, load_prompts
-from ..storage import write_json, write_text
+from ..storage import read_json, write_json, write_text
+from ..team import Team
 from .audit import shifts
 from .bootstrap import Estimate, resampled
+from .calibration import calibration_error
+from .card import render_card
 from .metrics import per_class, scores
 from .predictions import FILES, gold_and_predicted, predictions_for, save_predictions
 from .report import render_report
@@ -29,17 +33,24 @@ def run_stage(
     curriculum: CurriculumSettings,
     metric: str,
     dataset: str | None,
+    scoring: ScoringSettings,
+    team: Team,
 ) -> None:
     manifest = read_manifest(run / "model")
     labels, wheel = manifest.labels, Wheel(manifest.labels, curriculum.wheel)
-    model = load_trained_model(run / "model", this_machine())
+    weights = manifest.base_model.model_copy(update={"tokens_per_pass": base.tokens_per_pass})
+    in_use = manifest.model_copy(update={"base_model": weights})
     answers = load_answers(run).scored
+    with closing(open_scorer(run / "model", in_use, scoring, answers, team)) as scorer:
+        scored = {split: scorer.split_scores(load_prompts(run, split), split) for split in FILES}
+    if not team.leads:
+        return
     [(majority, _)] = Counter(gold_labels(load_split(run, "train"))).most_common(1)
-    metrics: dict[str, Any] = {"metric": metric}
+    metrics: dict[str, Any] = {"metric": metric, "temperature": manifest.temperature}
     predictions = {}
     for split in FILES:
-        dialogues, prompts = load_split(run, split), load_prompts(run, split)
-        rows = label_probabilities(model, prompts, answers, base.tokens_per_pass, split)
+        dialogues = load_split(run, split)
+        rows = probabilities(scored[split], manifest.temperature)
         predictions[split] = found = predictions_for(dialogues, labels, rows)
         save_predictions(out, split, found)
         gold, predicted = gold_and_predicted(found)
@@ -48,6 +59,10 @@ def run_stage(
             **scores(gold, predicted),
             "utterances": len(gold),
             "intervals": {name: asdict(Estimate.of(s)) for name, s in resampled(found).items()},
+            "calibration_error": {
+                "before": calibration_error(probabilities(scored[split]), gold, labels),
+                "after": calibration_error(rows, gold, labels),
+            },
             "per_class": classes,
             "slices": by_shift(found, shifts(dialogues)) | by_confusability(classes, wheel),
             "majority": {"label": majority, **scores(gold, [majority] * len(gold))},
@@ -59,3 +74,5 @@ def run_stage(
     write_json(out / "metrics.json", metrics)
     report = render_report(run, manifest, curriculum, dataset, metrics, predictions["test"])
     write_text(out / "report.html", report)
+    card = render_card(run / "model", read_json(run / "training.json"), metrics)
+    write_text(out / "model" / CARD, card)

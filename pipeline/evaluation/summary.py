@@ -27,6 +27,10 @@ def summary(run: Path) -> str:
         )
     seen = [part for part, saw in metrics["saw_later_turns"].items() if saw]
     later = f"Later turns were seen by: {', '.join(seen)}." if seen else "No input saw later turns."
-    return "\n".join(
-        [*lines, "", later, f"The model, predictions, metrics and report.html are in {run}"]
+    error = {when: 100 * value for when, value in test["calibration_error"].items()}
+    calibration = (
+        f"Calibration error on test: {error['before']:.1f} before and {error['after']:.1f} after "
+        f"dev's temperature of {metrics['temperature']:.2f}."
     )
+    place = f"The model, predictions, metrics and report.html are in {run}"
+    return "\n".join([*lines, "", calibration, later, place])

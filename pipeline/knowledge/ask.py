@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from math import ceil
 
 from ..errors import UserError
 from ..progress import progress_bar
@@ -27,28 +28,69 @@ def distinct(requests: Iterable[Request], settings: KnowledgeSettings) -> dict[R
 
 
 def answers_to(requests: Sequence[Request], settings: KnowledgeSettings) -> list[Fields | None]:
-    """The reply to each request, from the cache or else from the LLM; None where it failed."""
-    keys = distinct(requests, settings)
-    with closing(Cache()) as cache:
-        jobs = [
-            Job(key, request, cache.failed_attempts(key))
-            for request, key in keys.items()
-            if cache.get(key) is None
-        ]
-        log.info("  %d distinct requests, %d in the cache", len(keys), len(keys) - len(jobs))
-        if jobs and not settings.is_imported:
-            with closing(open_backend(settings)) as backend:
-                _Round(jobs, len(keys), settings, cache).run(backend)
-        return [cache.get(keys[request]) for request in requests]
+    """For a stage, which asks everything at once."""
+    with closing(Asker(settings)) as asker:
+        return asker.answers(requests)
+
+
+class Asker:
+    """Starts the LLM when a reply is first missing from the cache, and keeps it until `close`.
+
+    `piecemeal` is for many small calls: they go unreported, and each may have one failure.
+    """
+
+    def __init__(self, settings: KnowledgeSettings, piecemeal: bool = False) -> None:
+        self.settings, self.piecemeal = settings, piecemeal
+        self.cache_only = settings.is_imported
+        self._backend: Backend | None = None
+
+    def answers(self, requests: Sequence[Request]) -> list[Fields | None]:
+        """The reply to each request, from the cache or else from the LLM; None where it failed."""
+        keys = distinct(requests, self.settings)
+        with closing(Cache()) as cache:
+            jobs = [
+                Job(key, request, cache.failed_attempts(key))
+                for request, key in keys.items()
+                if cache.get(key) is None
+            ]
+            tolerated = len(keys) * self.settings.max_failure_rate
+            if self.piecemeal:
+                tolerated = ceil(tolerated)
+            else:
+                log.info(
+                    "  %d distinct requests, %d in the cache", len(keys), len(keys) - len(jobs)
+                )
+            if jobs and not self.cache_only:
+                try:
+                    _Round(jobs, tolerated, self.settings, cache).run(self.backend())
+                except BaseException:
+                    self.close()  # it may have ended, or have jobs in flight
+                    raise
+            return [cache.get(keys[request]) for request in requests]
+
+    def backend(self) -> Backend:
+        try:
+            self._backend = self._backend or open_backend(self.settings)
+        except UserError as error:
+            if not self.piecemeal or "knowledge.base_url" in str(error):
+                raise
+            advice = "If a server wrote this model's knowledge, name it in knowledge.base_url."
+            raise UserError(f"{error}\n{advice}") from error
+        return self._backend
+
+    def close(self) -> None:
+        backend, self._backend = self._backend, None
+        if backend:
+            backend.close()
 
 
 class _Round:
     def __init__(
-        self, jobs: list[Job], total: int, settings: KnowledgeSettings, cache: Cache
+        self, jobs: list[Job], tolerated: float, settings: KnowledgeSettings, cache: Cache
     ) -> None:
         self.queue = deque(jobs)
         self.last_attempt = {job.key: job.attempt + settings.retries for job in jobs}
-        self.tolerated = total * settings.max_failure_rate
+        self.tolerated = tolerated
         self.settings = settings
         self.cache = cache
         self.done = 0

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ..data.dialogue import Dialogue
 from ..templates import Template, one_line
-from .request import Form, Prose, Request, schema_text, shorten
+from .notes import Interpretation, Notes
+from .request import Fields, Form, Prose, Request, schema_text, shorten
 from .settings import KnowledgeSettings
 
 # More than any tokenizer packs into a token on average. It bounds the work on huge dialogues.
@@ -45,19 +47,35 @@ class Questioner:
         }
 
     def questions(self, dialogue: Dialogue, targets: Iterable[int]) -> Iterator[Question]:
-        lines = [
-            self.template.render("turn", one_line(turn.speaker), one_line(turn.text))
-            for turn in dialogue.turns
-        ]
+        @cache
+        def line(index: int) -> str:
+            turn = dialogue.turns[index]
+            return self.template.render("turn", one_line(turn.speaker), one_line(turn.text))
+
         for target in targets if self.settings.explicit or self.settings.implicit else ():
-            recent = self._body(lines[max(target - self.settings.window, 0) : target + 1])
+            recent = self._body(map(line, range(max(target - self.settings.window, 0), target + 1)))
             speaker = dialogue.turns[target].speaker
             yield Question(target, self._request("interpretation", recent, speaker))
-        whole = self._body(lines)
-        for speaker in dialogue.speakers if self.settings.profiles else ():
-            yield Question(speaker, self._request("profile", whole, speaker))
+        if self.settings.profiles:
+            whole = self._body(map(line, range(len(dialogue.turns))))
+            for speaker in dialogue.speakers:
+                yield Question(speaker, self._request("profile", whole, speaker))
 
-    def _body(self, lines: list[str]) -> str:
+    def notes(self, questions: Iterable[Question], replies: Iterator[Fields | None]) -> Notes:
+        """Takes one of the replies for each question."""
+        profiles, interpretations = {}, {}
+        for question in questions:
+            if reply := next(replies):
+                if isinstance(question.subject, str):
+                    profiles[question.subject] = reply["profile"]
+                else:
+                    interpretations[question.subject] = Interpretation(
+                        explicit=reply["explicit"] if self.settings.explicit else "",
+                        implicit=reply["implicit"] if self.settings.implicit else "",
+                    )
+        return Notes(profiles=profiles, interpretations=interpretations)
+
+    def _body(self, lines: Iterable[str]) -> str:
         return shorten(
             "".join(lines), self.settings.context_tokens * CHARACTERS_PER_TOKEN, self.gap
         )

@@ -1,8 +1,8 @@
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
+from ..llm_server import Address
 from ..section import Section
 from ..storage import model_identity
 
@@ -26,7 +26,7 @@ class KnowledgeSettings(Section):
     context_tokens: int = Field(default=8192, ge=256)
 
     backend: Literal["vllm", "openai", "transformers"] | None = None
-    base_url: str | None = None
+    base_url: Address | None = None
     api_key_env: str = Field(default="PRC_EMO_API_KEY", pattern="^[A-Z][A-Z0-9_]*$")
     concurrency: int = Field(default=16, ge=1, le=1024)
     timeout: float = Field(default=120, gt=0)
@@ -42,20 +42,6 @@ class KnowledgeSettings(Section):
         *("backend", "base_url", "api_key_env", "concurrency", "timeout", "batch_size"),
         *("gpus", "gpu_memory", "eager", "check_fit", "retries", "max_failure_rate"),
     }
-
-    @field_validator("base_url")
-    @classmethod
-    def holds_no_secret(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("expected an address such as http://127.0.0.1:8000/v1")
-            if parts.username or parts.password or parts.query:
-                raise ValueError(
-                    "the address is saved with the run, so it may hold no password or query. "
-                    "Put the key in the environment variable PRC_EMO_API_KEY"
-                )
-        return url
 
     @model_validator(mode="after")
     def is_coherent(self) -> Self:

@@ -1,7 +1,6 @@
 """The knowledge stage: interpretations and profiles for every dialogue."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,8 @@ from ..storage import cached_revision, write_json, write_jsonl
 from .ask import answers_to, distinct
 from .backends.interface import backend_name
 from .cache import Cache
-from .notes import Interpretation, Notes
 from .questions import Question, Questioner
-from .request import Fields, Request
+from .request import Request
 from .settings import KnowledgeSettings
 
 log = logging.getLogger(__name__)
@@ -48,7 +46,8 @@ def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path
         return
     cases = load_cases(run, settings, templates)
     replies = iter(answers_to(requests_of(cases), settings))
-    notes = [_notes(case, replies, settings) for case in cases]
+    questioner = Questioner(settings, templates)
+    notes = [questioner.notes(case.questions, replies) for case in cases]
     asked = sum(len(case.questions) for case in cases)
     answered = sum(len(found.profiles) + len(found.interpretations) for found in notes)
     if settings.is_imported:
@@ -69,20 +68,6 @@ def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path
         "missing": asked - answered,
     }
     write_json(out / "knowledge" / "summary.json", summary)
-
-
-def _notes(case: Case, replies: Iterator[Fields | None], settings: KnowledgeSettings) -> Notes:
-    profiles, interpretations = {}, {}
-    for question in case.questions:
-        if reply := next(replies):
-            if isinstance(question.subject, str):
-                profiles[question.subject] = reply["profile"]
-            else:
-                interpretations[question.subject] = Interpretation(
-                    explicit=reply["explicit"] if settings.explicit else "",
-                    implicit=reply["implicit"] if settings.implicit else "",
-                )
-    return Notes(profiles=profiles, interpretations=interpretations)
 
 
 def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> str:

@@ -4,55 +4,84 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from peft import PeftModel
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..data.dialogue import LabelSet
-from ..hardware import Machine
+from ..errors import UserError
 from ..knowledge.settings import KnowledgeSettings
 from ..prompting.settings import PromptSettings
 from ..retrieval.settings import RetrievalSettings
-from ..storage import check_format, read_json, write_json
-from .loading import load_base_model
+from ..storage import check_format, file_digest, read_json, write_json
 from .settings import ModelSettings
 
 FORMAT = 1
 MANIFEST = "prc_emo.json"
+ADAPTER = "adapter_model.safetensors"
+ADAPTER_CONFIG = "adapter_config.json"
+CARD = "README.md"
+# Paths and addresses are the trainer's own. Above all, a model must name no server to send to.
+PRIVATE = {
+    "base_model": ModelSettings.operational,
+    "knowledge": KnowledgeSettings.operational - {"max_failure_rate"},
+    "prompt": {"templates"},
+    "retrieval": {"sources", "path"},
+}
 
 
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
+    id: str = ""  # from the adapter's weights; what a vLLM server must call the model
     labels: LabelSet
+    temperature: float = Field(gt=0)
+    merged: bool = False  # the folder holds whole weights, and no adapter
     base_model: ModelSettings
     prompt: PromptSettings
     knowledge: KnowledgeSettings
     retrieval: RetrievalSettings
 
+    def save(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, self.model_dump(mode="json", exclude=PRIVATE))
+
 
 def save_model(folder: Path, model: Any, tokenizer: Any, manifest: Manifest, run: Path) -> None:
     model.save_pretrained(folder)
-    (folder / "README.md").unlink()  # peft's blank model card
     tokenizer.save_pretrained(folder)
     shutil.copytree(run / "prompts" / "templates", folder / "templates")
     if (run / "bank" / "index").exists():
         shutil.copytree(run / "bank" / "index", folder / "bank")
-    # Paths and addresses are the trainer's own. Above all, a model must name no server to send to.
-    private = {
-        "knowledge": KnowledgeSettings.operational,
-        "prompt": {"templates"},
-        "retrieval": {"sources", "path"},
-    }
-    write_json(folder / MANIFEST, manifest.model_dump(mode="json", exclude=private))
+    name = f"prc-emo-{file_digest(folder / ADAPTER)[:8]}"
+    manifest.model_copy(update={"id": name}).save(folder)
+
+
+def find_model(path: Path) -> Path:
+    """A model folder, given itself or its run."""
+    for folder in (path, path / "model"):
+        if (folder / MANIFEST).is_file():
+            return folder.absolute()
+    cause = f"holds no {MANIFEST}" if path.is_dir() else "is not a folder"
+    raise UserError(f"{path} {cause}. Give the model/ folder of a run that has finished training.")
 
 
 def read_manifest(folder: Path) -> Manifest:
-    stored = read_json(folder / MANIFEST)
-    check_format(folder, stored.get("format"), FORMAT)
-    return Manifest.model_validate(stored)
+    try:
+        stored = read_json(folder / MANIFEST)
+        check_format(folder, stored["format"], FORMAT)
+        # The folder may be a stranger's, and edited.
+        for section, names in PRIVATE.items():
+            stored[section] = {k: v for k, v in stored[section].items() if k not in names}
+        manifest = Manifest.model_validate(stored)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{folder / MANIFEST} is damaged: {error}") from error
+    needed = ["tokenizer.json", "templates/recognition.jinja", "templates/knowledge.jinja"]
+    needed += ["config.json"] if manifest.merged else [ADAPTER, ADAPTER_CONFIG]
+    needed += ["bank/entries.jsonl", "bank/vectors.safetensors"] if manifest.retrieval.k else []
+    if missing := [name for name in needed if not (folder / name).is_file()]:
+        raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the model's folder whole.")
+    return manifest
 
 
-def load_trained_model(folder: Path, machine: Machine) -> Any:
-    base = read_manifest(folder).base_model
-    model = PeftModel.from_pretrained(load_base_model(base, machine), folder)
-    # Merging saves the adapter's work on every pass, but would be lossy into 4-bit weights.
-    return model if base.quantization else model.merge_and_unload()
+def weights_of(folder: Path, manifest: Manifest) -> ModelSettings:
+    """Where the model's whole weights are."""
+    if not manifest.merged:
+        return manifest.base_model
+    return manifest.base_model.model_copy(update={"name": str(folder), "revision": None})

@@ -1,6 +1,6 @@
 """The log-likelihood of answers after prompts: the one path that training and prediction share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ class Pass:
     targets: Tensor
     owners: Tensor
     count: int
+    known: int = 0  # leading nodes whose keys and values are at hand
 
 
 def takes_trees(model: Any) -> bool:
@@ -61,19 +62,19 @@ def passes(completions: Sequence[Completion], budget: int, share: bool) -> Itera
             continue  # another answer to the same prompt
         tokens, rows, width = tokens + added, rows + 1, max(width, length)
         if (tokens if share else rows * width) > budget and index > start:
-            yield _collate(completions[start:index], share)
+            yield collate(completions[start:index], share)
             start, tokens, rows, width = index, length, 1, length
     if completions:
-        yield _collate(completions[start:], share)
+        yield collate(completions[start:], share)
 
 
-def _collate(completions: Sequence[Completion], share: bool) -> Pass:
+def collate(completions: Sequence[Completion], share: bool, known: int = 0) -> Pass:
     inputs = [completion.inputs for completion in completions]
     paths: list[Nodes]
     if share:
         tree = build_tree(inputs)
         size = len(tree.tokens)
-        padding = (0, -size % LENGTH_MULTIPLE)
+        padding = (0, (known - size) % LENGTH_MULTIPLE)
         input_ids = np.pad(tree.tokens, padding)[None]
         positions = np.pad(tree.positions, padding)[None]
         ends = torch.tensor(np.append(tree.ends, size + 1 + np.arange(padding[1])))
@@ -99,24 +100,34 @@ def _collate(completions: Sequence[Completion], share: bool) -> Pass:
         targets=torch.tensor(np.concatenate(targets)).long(),
         owners=torch.tensor(np.repeat(np.arange(len(completions)), scored)),
         count=len(completions),
+        known=known,
     )
 
 
-def log_likelihoods(model: Any, batch: Pass) -> Tensor:
+def log_likelihoods(
+    model: Any,
+    batch: Pass,
+    around: Callable[[attention.Pattern], attention.Pattern] = lambda pattern: pattern,
+) -> Tensor:
     """log P(answer | prompt) over the full vocabulary, for each completion of the pass."""
-    device = model.device
-    tree = {}
+    embeddings = getattr(model, "module", model).get_input_embeddings().weight  # through DDP
+    device, tree = embeddings.device, {}
     if batch.ends is not None:
-        dtype = model.get_input_embeddings().weight.dtype
-        tree["pattern"] = attention.TreePattern(batch.ends.to(device), dtype)
+        tree["pattern"] = around(_pattern(batch, batch.ends.to(device), embeddings.dtype))
     kept, columns = batch.columns.to(device).unique(return_inverse=True)
     logits = model(
-        input_ids=batch.input_ids.to(device),
-        position_ids=batch.position_ids.to(device),
-        logits_to_keep=kept,
+        input_ids=batch.input_ids[:, batch.known :].to(device),
+        position_ids=batch.position_ids[:, batch.known :].to(device),
+        logits_to_keep=kept - batch.known,
         use_cache=False,
         **tree,
     ).logits
     scores = logits.float().log_softmax(-1)[batch.rows, columns, batch.targets]
     total: Tensor = scores.new_zeros(batch.count).index_add(0, batch.owners.to(device), scores)
     return total
+
+
+def _pattern(batch: Pass, ends: Tensor, dtype: torch.dtype) -> attention.Pattern:
+    if dtype == torch.bfloat16 and not ends.is_cuda and not torch.is_grad_enabled():
+        return attention.SteadyPattern(ends, batch.position_ids[0], batch.known)
+    return attention.TreePattern(ends, dtype, batch.known)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import (
     AttentionInterface,
     AutoModelForCausalLM,
@@ -28,7 +29,7 @@ def fetching(name: str) -> Iterator[None]:
     """Report a model that is missing, gated or of the wrong kind as the user's to fix."""
     try:
         yield
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise UserError(f'Cannot load the model "{name}": {error}') from error
 
 

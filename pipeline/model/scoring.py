@@ -1,47 +1,115 @@
 """Predict by scoring every label after the prompt and renormalising."""
 
-from collections.abc import Sequence
-from itertools import chain
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ..errors import UserError
 from ..progress import progress_bar
-from .likelihood import Completion, log_likelihoods, passes, takes_trees
+from ..team import ALONE, Team
+from .likelihood import Completion, collate, log_likelihoods, passes, takes_trees
+from .recall import Recall
 from .tree import Tokens
 
 # Each label makes a copy of the prompt, so prompts are expanded a group at a time.
 GROUP = 1024
 
+Scores = NDArray[np.float64]
+Advance = Callable[[float], object]  # told how many more prompts are done
 
-@torch.no_grad()
-def label_probabilities(
-    model: Any,
-    prompts: Sequence[Tokens],
-    answers: Sequence[Sequence[int]],
-    tokens_per_pass: int,
-    description: str,
-) -> NDArray[np.float64]:
-    """A row for each prompt and a column for each answer."""
-    model.eval()
-    groups = (
-        [Completion.of(prompt, answer) for prompt in prompts[i : i + GROUP] for answer in answers]
-        for i in range(0, len(prompts), GROUP)
-    )
-    batches = (passes(group, tokens_per_pass, takes_trees(model)) for group in groups)
-    scores, done = [], 0
-    with progress_bar(description, len(prompts), "utterances") as bar:
-        for batch in chain.from_iterable(batches):
-            scores.append(log_likelihoods(model, batch).cpu())
-            bar.update((done + batch.count) // len(answers) - done // len(answers))
-            done += batch.count
-    probabilities = torch.cat(scores).view(len(prompts), len(answers)).double().softmax(-1)
-    if not probabilities.isfinite().all():
+
+class Scorer(ABC):
+    """Gives log P(answer | prompt), with a row for each prompt and a column for each answer."""
+
+    def __init__(self, answers: Sequence[Sequence[int]]) -> None:
+        self.answers = answers
+
+    @abstractmethod
+    def _score(self, prompts: Sequence[Tokens], advance: Advance) -> Scores:
+        """One group of prompts."""
+
+    def scores(self, prompts: Sequence[Tokens], advance: Advance = lambda _: None) -> Scores:
+        groups = range(0, len(prompts), GROUP)
+        return _finite(
+            np.concatenate([self._score(prompts[i : i + GROUP], advance) for i in groups])
+        )
+
+    def split_scores(self, prompts: Sequence[Tokens], split: str) -> Scores:
+        with progress_bar(split, len(prompts), "utterances") as bar:
+            return self.scores(prompts, bar.update)
+
+    def next_scores(self, prompt: Tokens, recall: Recall) -> Scores:
+        """The same for one prompt, which begins much as the last one given with `recall`."""
+        return self.scores([prompt])
+
+    def close(self) -> None:  # noqa: B027
+        """End any process that the scorer has started."""
+
+
+class LocalScorer(Scorer):
+    """A team takes the passes in turn, so each utterance is scored once."""
+
+    def __init__(
+        self, model: Any, answers: Sequence[Sequence[int]], tokens_per_pass: int, team: Team = ALONE
+    ) -> None:
+        super().__init__(answers)
+        self.model, self.tokens_per_pass, self.team = model, tokens_per_pass, team
+
+    def _score(self, prompts: Sequence[Tokens], advance: Advance) -> Scores:
+        completions = [Completion.of(p, answer) for p in prompts for answer in self.answers]
+        scores, done, width = torch.zeros(len(completions)), 0, len(self.answers)
+        with self._scoring():
+            batches = passes(completions, self.tokens_per_pass, takes_trees(self.model))
+            for number, batch in enumerate(batches):
+                if number % self.team.size == self.team.rank:
+                    scores[done : done + batch.count] = log_likelihoods(self.model, batch)
+                advance((done + batch.count) // width - done // width)
+                done += batch.count
+        return self.team.total(scores).view(-1, width).double().numpy()
+
+    def next_scores(self, prompt: Tokens, recall: Recall) -> Scores:
+        if not takes_trees(self.model):
+            return super().next_scores(prompt, recall)
+        completions = [Completion.of(prompt, answer) for answer in self.answers]
+        batch = collate(completions, share=True, known=recall.start(prompt))
+        with self._scoring():
+            scores = log_likelihoods(self.model, batch, recall.around)
+        recall.finish(prompt)
+        return _finite(scores[None].double().cpu().numpy())
+
+    @contextmanager
+    def _scoring(self) -> Iterator[None]:
+        """16-bit logits come in steps of 1/8, which ties labels. Theirs are worked out in full."""
+        if self.model.training:
+            self.model.eval()
+        tokens = torch.tensor(sorted({token for answer in self.answers for token in answer}))
+
+        def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+            rows = tokens.to(logits.device)
+            bias = None if head.bias is None else head.bias[rows].double()
+            exact = torch.nn.functional.linear(inputs[0].double(), head.weight[rows].double(), bias)
+            return logits.float().index_copy_(-1, rows, exact.float())
+
+        with torch.no_grad(), self.model.get_output_embeddings().register_forward_hook(refine):
+            yield
+
+
+def probabilities(scores: Scores, temperature: float = 1) -> Scores:
+    weights = np.exp((scores - scores.max(1, keepdims=True)) / temperature)
+    shares: Scores = weights / weights.sum(1, keepdims=True)
+    return shares
+
+
+def _finite(scores: Scores) -> Scores:
+    if not np.isfinite(scores).all():
         raise UserError(
             "The model's scores are not finite: its weights have diverged. "
             "Train again with a lower train.learning_rate."
         )
-    return probabilities.numpy()
+    return scores

@@ -1,6 +1,7 @@
 """Assemble a turn's prompt from its five parts, within the token budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 
@@ -17,6 +18,15 @@ from .answers import Answers
 from .settings import PromptSettings
 
 Piece = list[int]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Token ids, with the notes and demonstrations that there was room for."""
+
+    tokens: NDArray[np.int32]
+    notes: Notes
+    demonstrations: Sequence[Demonstration]
 
 
 class PromptBuilder:
@@ -41,11 +51,19 @@ class PromptBuilder:
     ) -> Iterator[NDArray[np.int32]]:
         """A prompt for each target turn. No label of the dialogue is read."""
         for target, examples in zip(targets, demonstrations, strict=True):
-            yield np.array(self._prompt(dialogue, target, notes, examples), np.int32)
+            yield self.prompt(dialogue, target, notes, examples).tokens
 
-    def _prompt(
+    def check(self, dialogue: Dialogue, targets: range | None = None) -> None:
+        """Refuse now a turn that would be refused later. No token is shorter than a byte."""
+        for target in targets or range(len(dialogue.turns)):
+            turn = dialogue.turns[target]
+            size = 3 * len(f"{turn.speaker}{turn.text}".encode()) + 2 * len(self._head)
+            if size > self.settings.max_tokens // 2:
+                self.prompt(dialogue, target, Notes(), ())
+
+    def prompt(
         self, dialogue: Dialogue, target: int, notes: Notes, examples: Sequence[Demonstration]
-    ) -> Piece:
+    ) -> Prompt:
         """Over budget, the oldest history goes first; then later turns, examples and notes."""
         room = self.settings.max_tokens - self.answers.longest - len(self._head)
         later = min(self.settings.later_turns, len(dialogue.turns) - 1 - target)
@@ -58,7 +76,7 @@ class PromptBuilder:
             tail = self._tail(dialogue, target, known, shown)
             history = self._history(dialogue, target, later_turns, known, room - len(tail))
             if history is not None:
-                return self._head + history + tail
+                return Prompt(np.array(self._head + history + tail, np.int32), known, shown)
         excess = len(tail) + len(self._lines(dialogue, target, target + 1, Notes())) - room
         raise UserError(
             f'Dialogue "{dialogue.id}", turn {target}: the utterance does not fit in a prompt of '

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from ..data.dialogue import SPLITS, load_labels, load_split
+from ..data.dialogue import SPLITS, load_labels, load_taught
 from ..knowledge.notes import load_notes
 from ..model.loading import load_tokenizer
 from ..progress import progress_bar
@@ -37,7 +37,7 @@ def run_stage(
     for name in ("recognition", "knowledge"):
         shutil.copy(template_path(name, settings.templates), folder / "templates")
     for split in SPLITS:
-        dialogues = load_split(run, split)
+        dialogues = load_taught(run, split)
         demonstrations = load_demonstrations(run, split)
         prompts: list[NDArray[np.int32]] = []
         with progress_bar(f"prompts, {split}", len(dialogues), "dialogues") as bar:
@@ -69,7 +69,7 @@ def show_prompts(run: Path, model: str, revision: str | None, count: int) -> Ite
     """Training prompts as the model sees them, with the supervised tokens in ⟦brackets⟧."""
     decode = load_tokenizer(model, revision).decode
     answers = dict(zip(load_labels(run), load_answers(run).trained, strict=True))
-    turns = ((d, index) for d in load_split(run, "train") for index in d.targets)
+    turns = ((d, index) for d in load_taught(run, "train") for index in d.targets)
     for (dialogue, index), prompt in zip(turns, load_prompts(run, "train")[:count], strict=False):
         supervised = "".join(f"⟦{decode([t])}⟧" for t in answers[str(dialogue.turns[index].label)])
         yield f"--- dialogue {dialogue.id}, turn {index}, {len(prompt)} tokens ---"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from ..data.dialogue import is_distinctive, wording
-from ..storage import write_jsonl
+from ..storage import read_jsonl, write_jsonl
 from .entries import Entry
 from .vectors import Vectors
 
@@ -23,8 +23,8 @@ SCORES_AT_ONCE = 2**24
 @dataclass(frozen=True)
 class Query:
     text: str
-    dialogue_key: str
-    turn: int
+    dialogue_key: str = ""  # a new conversation is none of the bank's
+    turn: int = 0
 
     @cached_property
     def distinctive_wording(self) -> str | None:
@@ -44,6 +44,12 @@ def leaks(query: Query, entry: Entry) -> bool:
 def is_itself(query: Query, entry: Entry) -> bool:
     """All that PRC-Emo excludes."""
     return (entry.dialogue_key, entry.turn) == (query.dialogue_key, query.turn)
+
+
+def exclusion(as_published: bool, split: str | None = None) -> Callable[[Query, Entry], bool]:
+    if not as_published:
+        return leaks
+    return is_itself if split == "train" else lambda query, entry: False
 
 
 class Bank:
@@ -79,6 +85,11 @@ class Bank:
         for group in scores.argsort(descending=True, stable=True).tolist():
             if group not in shortlist:
                 yield from (self.entries[index] for index in self._groups[group])
+
+    @classmethod
+    def load(cls, folder: Path) -> "Bank":
+        entries = [Entry(**row) for row in read_jsonl(folder / "entries.jsonl")]
+        return cls(entries, load_file(folder / "vectors.safetensors")["vectors"])
 
     def save(self, folder: Path) -> None:
         write_jsonl(folder / "entries.jsonl", map(asdict, self.entries))

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.dialogue import SPLITS, Dialogue, LabelSet, load_labels, load_split
+from ..data.dialogue import SPLITS, Dialogue, LabelSet, load_labels, load_split, load_taught
 from ..errors import UserError
 from ..progress import progress_bar
 from ..storage import cached_revision, write_json, write_jsonl
 from .entries import dialogue_key
-from .search import Bank, Query, is_itself, leaks
+from .search import Bank, Query, exclusion, leaks
 from .settings import RetrievalSettings
 from .sources import Source, label_map, read_source, resolve_sources
 from .vectors import Encoder
@@ -29,8 +29,8 @@ def build_bank(
 ) -> Bank:
     """With `labels`, entries are mapped to them, and those with no counterpart are left out.
 
-    A source may be the very file that dev and test were carved from, so copies of `held_out`
-    dialogues are left out too.
+    Copies of `held_out` dialogues are left out too: a source may be the very file that dev and
+    test were carved from, and benchmarks repeat dialogues.
     """
     barred = set(map(dialogue_key, held_out))
     entries, vectors = [], []
@@ -40,7 +40,7 @@ def build_bank(
         kept = [
             index
             for index, entry in enumerate(found)
-            if entry.label in mapping and not (source.settings and entry.dialogue_key in barred)
+            if entry.label in mapping and entry.dialogue_key not in barred
         ]
         entries += [replace(found[index], label=mapping[found[index].label]) for index in kept]
         # The whole source is encoded, so that its vectors serve any label set.
@@ -65,18 +65,18 @@ def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | 
     if not settings.k:
         log.info("  off")
         return
-    splits = {split: load_split(run, split) for split in SPLITS}
+    splits = {split: load_taught(run, split) for split in SPLITS}
     sources = resolve_sources(settings, dataset)
     encoder = Encoder(settings)
     labels = None if settings.as_published else load_labels(run)
     held_out = [] if settings.as_published else splits["dev"] + splits["test"]
-    bank = build_bank(sources, splits["train"], held_out, labels, encoder)
+    bank = build_bank(sources, load_split(run, "train"), held_out, labels, encoder)
     bank.save(out / "bank" / "index")
     leaking = {}
     for split, dialogues in splits.items():
         queries = queries_of(dialogues)
         vectors = encoder.vectors([query.text for query in queries])
-        rule = is_itself if settings.as_published else leaks
+        rule = exclusion(settings.as_published, split)
         rows, leaking[split] = [], 0
         with progress_bar(f"retrieval, {split}", len(queries), "utterances") as bar:
             results = bank.search(queries, vectors, settings.k, rule)

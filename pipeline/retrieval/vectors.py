@@ -44,18 +44,19 @@ class Encoder:
         key = digest([FORMAT, model_identity(self.name), self.revision, unique])
         path = cache_folder() / "vectors" / f"{key}.safetensors"
         if not path.exists():
-            encoded = self._encode(unique)
+            encoded = self.encode(unique)
             with replacing(path) as temporary:
                 save_file({"vectors": encoded}, temporary, {"format": str(FORMAT)})
         rows = {text: row for row, text in enumerate(unique)}
         vectors: Vectors = load_file(path)["vectors"][[rows[text] for text in texts]]
         return vectors
 
-    def _encode(self, texts: list[str]) -> Vectors:
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """The same past the cache, for texts that are seen once."""
         parts = []
         with progress_bar("vectors", len(texts), "utterances") as bar:
             for start in range(0, len(texts), CHUNK):
-                chunk = texts[start : start + CHUNK]
+                chunk = list(texts[start : start + CHUNK])
                 parts.append(
                     self.model.encode(chunk, batch_size=BATCH_SIZE, show_progress_bar=False)
                 )

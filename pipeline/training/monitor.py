@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from transformers import TrainerCallback
 
 from ..progress import progress_bar
 from ..storage import read_json, replacing, sync, write_json
+from ..team import Team
 from .steps import Step
 
 log = logging.getLogger(__name__)
@@ -22,8 +24,14 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
     """`progress.json` names a checkpoint only once it is whole, so a kill does no harm."""
 
     def __init__(
-        self, folder: Path, steps: Sequence[Step], score_dev: Callable[[], float], interval: float
+        self,
+        folder: Path,
+        steps: Sequence[Step],
+        score_dev: Callable[[], dict[str, float]],
+        interval: float,
+        team: Team,
     ) -> None:
+        self.team = team
         self.folder = folder
         self.steps = steps
         self.score_dev = score_dev
@@ -58,7 +66,8 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         last = done == len(self.steps)
         if last or self.steps[done].epoch != epoch:
             self._end_epoch(epoch, done, model)
-        control.should_save = not last and time.monotonic() - self.saved_at >= self.interval
+        due = not last and time.monotonic() - self.saved_at >= self.interval
+        control.should_save = self.team.leaders(due)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
         if "loss" in logs:
@@ -66,6 +75,9 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         previous, self.saved_step = self.checkpoint, state.global_step
+        self.team.total(torch.zeros(1))  # waits until each process has saved its random state
+        if not self.team.leads:
+            return
         for file in self.folder.glob(f"checkpoint-{self.saved_step}/*.*"):
             sync(file)
         write_json(self.folder / "progress.json", {"step": self.saved_step, "epochs": self.epochs})
@@ -78,13 +90,13 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
 
     def _end_epoch(self, epoch: int, step: int, model: Any) -> None:
         utterances = sum(len(s.examples) for s in self.steps if s.epoch == epoch)
-        score = self.score_dev()
         self.epochs.append(
-            {"epoch": epoch, "step": step, "utterances": utterances, "dev_score": score}
+            {"epoch": epoch, "step": step, "utterances": utterances, **self.score_dev()}
         )
+        score = self.epochs[-1]["dev_score"]
         self.bar.clear()
         log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
-        if self.best["epoch"] == epoch:
+        if self.best["epoch"] == epoch and self.team.leads:
             with replacing(self._weights(epoch)) as temporary:
                 save_file(get_peft_model_state_dict(model), temporary)
 

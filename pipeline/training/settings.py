@@ -17,7 +17,7 @@ class TrainSettings(Section):
     lora_alpha: int = Field(default=128, ge=1)
     lora_dropout: float = Field(default=0.05, ge=0, lt=1)
     neftune_alpha: float = Field(default=5, ge=0)
-    activation_checkpointing: bool | None = None  # None: on a GPU only
+    activation_checkpointing: bool | None = None  # None: if memory is short
     checkpoint_seconds: float = Field(default=120, ge=0)
     report_to: str = "tensorboard"
 

@@ -1,9 +1,11 @@
 """TRL's SFTTrainer, fed with prefix trees and with the loss on the label."""
 
+from contextlib import nullcontext
 from math import sqrt
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
@@ -15,6 +17,7 @@ from trl import SFTConfig, SFTTrainer
 from ..errors import UserError
 from ..hardware import Machine
 from ..model.likelihood import log_likelihoods, passes, takes_trees
+from ..team import ALONE, Team
 from .objective import Objective
 from .settings import TrainSettings
 
@@ -41,9 +44,8 @@ def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
 
 
 def trainer_arguments(
-    settings: TrainSettings, machine: Machine, seed: int, folder: Path
+    settings: TrainSettings, machine: Machine, checkpointing: bool, seed: int, folder: Path
 ) -> SFTConfig:
-    checkpointing = settings.activation_checkpointing
     report_to = [name for name in settings.report_to.split(",") if name != "none"]
     if missing := set(report_to) - set(installed := get_available_reporting_integrations()):
         raise UserError(
@@ -56,9 +58,7 @@ def trainer_arguments(
         use_cpu=machine.device == "cpu",
         bf16=machine.dtype == torch.bfloat16,
         fp16=machine.dtype == torch.float16,
-        activation_checkpointing=(
-            machine.device == "cuda" if checkpointing is None else checkpointing
-        ),
+        activation_checkpointing=checkpointing,
         learning_rate=settings.learning_rate,
         lr_scheduler_type="linear",
         warmup_steps=settings.warmup,
@@ -71,6 +71,7 @@ def trainer_arguments(
         dataset_kwargs={"skip_prepare_dataset": True},
         remove_unused_columns=False,
         dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
         save_strategy="no",
         logging_steps=10,
         disable_tqdm=True,
@@ -82,7 +83,10 @@ def trainer_arguments(
 
 
 class TreeTrainer(SFTTrainer):  # type: ignore[misc]
-    """Takes each step in as many forward passes as the token budget needs."""
+    """Takes each step in as many forward passes as the token budget needs.
+
+    A team shares out every step, so the curriculum and the batch size are those of one process.
+    """
 
     def __init__(
         self,
@@ -91,14 +95,19 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
         arguments: SFTConfig,
         objective: Objective,
         tokens_per_pass: int,
+        team: Team = ALONE,
     ) -> None:
+        self.team = team
         self.objective = objective
         self.tokens_per_pass = tokens_per_pass
         super().__init__(
             model=model,
             args=arguments,
             processing_class=tokenizer,
-            train_dataset=Dataset.from_dict({"step": range(len(objective.steps))}),
+            # Rows are dealt to the processes in turn, and each must get every step.
+            train_dataset=Dataset.from_dict(
+                {"step": np.arange(len(objective.steps)).repeat(team.size)}
+            ),
             data_collator=lambda rows: rows[0],
         )
         self.remove_callback(PrinterCallback)
@@ -109,17 +118,17 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
 
     def training_step(self, model: Any, inputs: dict[str, Any], *_: Any) -> Tensor:
         completions, weights = self.objective.terms(inputs["step"])
-        batches = list(passes(completions, self.tokens_per_pass, takes_trees(self.model)))
-        shares = torch.tensor(weights).split([batch.count for batch in batches])
-        step = super().training_step
-        losses = [
-            step(model, {"pass": batch, "weights": share})
-            for batch, share in zip(batches, shares, strict=True)
-        ]
-        loss = torch.stack(losses).sum()
-        if not loss.isfinite():
+        # A process with no share still has to join in the sum of gradients.
+        mine = self.team.share(completions) or completions[:1]
+        shares = torch.tensor(self.team.share(weights) or [0.0]) * self.team.size
+        batches = list(passes(mine, self.tokens_per_pass, takes_trees(self.model)))
+        loss = torch.zeros((), device=self.args.device)
+        for batch, share in zip(batches, shares.split([b.count for b in batches]), strict=True):
+            with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(model):
+                loss += super().training_step(model, {"pass": batch, "weights": share})
+        if not (total := self.team.total(loss.to("cpu", copy=True))).isfinite():
             raise UserError(
-                f"The loss is {loss.item()} at step {self.state.global_step + 1}, so training "
+                f"The loss is {total.item()} at step {self.state.global_step + 1}, so training "
                 "has stopped. Lower train.learning_rate, or check the base model's weights."
             )
         return loss

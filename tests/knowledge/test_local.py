@@ -1,14 +1,9 @@
 """The back ends that run a real model on this machine."""
 
 import json
-import os
-import socket
 import time
-import urllib.request
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
 import pytest
 import torch
 from hypothesis import given
@@ -24,6 +19,7 @@ from prc_emo.knowledge.backends.transformers import sample
 from prc_emo.knowledge.questions import ProfileForm
 from prc_emo.knowledge.request import Request
 from prc_emo.knowledge.settings import KnowledgeSettings
+from real_vllm import vllm_python, vllm_server
 from support import SMALL_MODEL, json_lines
 
 DEMO = ["knowledge", "demo", "data.limit=1", "output=run", "knowledge.max_failure_rate=0.1"]
@@ -79,31 +75,6 @@ def test_shortening_fits_and_never_touches_the_instructions(lines, limit):
     assert (text == request.text) == (len(request.text) <= limit)
 
 
-VLLM_ENVIRONMENT = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "VLLM_CPU_KVCACHE_SPACE": "2",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-}
-
-
-@contextmanager
-def vllm_python(*arguments):
-    """Start Python in the vLLM environment, and leave none of its processes behind."""
-    process = psutil.Popen(
-        [os.environ["VLLM_PYTHON"], *arguments], env=os.environ | VLLM_ENVIRONMENT
-    )
-    try:
-        yield process
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for member in [*process.children(recursive=True), process]:
-                member.kill()
-        process.wait()
-
-
 @pytest.mark.vllm
 def test_vllm_in_process_writes_knowledge_and_ends_its_processes():
     settings = ["knowledge.backend=vllm", "knowledge.eager=true", "knowledge.gpu_memory=0.3"]
@@ -119,25 +90,8 @@ def test_vllm_in_process_writes_knowledge_and_ends_its_processes():
 
 @pytest.mark.vllm
 def test_vllm_as_a_server(command, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    options = ["--host", "127.0.0.1", "--port", port, "--enforce-eager", "--api-key", "test-key"]
-    options += [
-        "--model",
-        SMALL_MODEL,
-        "--max-model-len",
-        "2048",
-        "--gpu-memory-utilization",
-        "0.3",
-    ]
-    with vllm_python("-m", "vllm.entrypoints.openai.api_server", *options) as process:
-        for _ in range(600):
-            assert process.poll() is None
-            with suppress(OSError):
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            time.sleep(1)
-        llm = [*DEMO, f"knowledge.base_url=http://127.0.0.1:{port}/v1"]
+    with vllm_server(SMALL_MODEL, "--api-key", "test-key") as address:
+        llm = [*DEMO, f"knowledge.base_url={address}"]
         assert "refused the key" in command(*llm, code=2).err
         monkeypatch.setenv("PRC_EMO_API_KEY", "test-key")
         assert "does not serve" in command(*llm, "knowledge.model=nothing", code=2).err

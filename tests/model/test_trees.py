@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
-from prc_emo.hardware import Machine
+from prc_emo.hardware import Machine, this_machine
 from prc_emo.model.attention import TreePattern
 from prc_emo.model.decoding import start_decoding
 from prc_emo.model.likelihood import Completion, log_likelihoods, passes, takes_trees
 from prc_emo.model.loading import load_base_model
-from prc_emo.model.scoring import label_probabilities
+from prc_emo.model.recall import Recall
+from prc_emo.model.scoring import LocalScorer, probabilities
 from prc_emo.model.settings import ModelSettings
 from prc_emo.model.tree import build_tree
 from prc_emo.training.settings import TrainSettings
@@ -132,10 +133,38 @@ def pair(folders):
 def test_any_prompts_and_budget_give_the_same_probabilities(pair, rows, budget):
     ours, stock = pair
     prompts = [row % 97 for row in rows]
-    found = label_probabilities(ours, prompts, ANSWERS, budget, "test")
+    found = probabilities(LocalScorer(ours, ANSWERS, budget).scores(prompts))
     with torch.no_grad():
         scores = one_by_one(stock, [Completion.of(p, a) for p in prompts for a in ANSWERS])
     np.testing.assert_allclose(found, scores.view(len(prompts), -1).softmax(1), atol=1e-4)
+
+
+@given(sequences)
+def test_building_on_the_last_prompt_gives_what_reading_it_whole_does(pair, rows):
+    scorer, recall = LocalScorer(pair[0], ANSWERS, 2048), Recall()
+    prompts = [row % 97 for row in rows]
+    found = np.concatenate([scorer.next_scores(prompt, recall) for prompt in prompts])
+    np.testing.assert_allclose(found, scorer.scores(prompts), atol=1e-4)
+
+
+def test_in_bfloat16_a_score_does_not_depend_on_its_neighbours(folders, pair):
+    half = Machine("cpu", torch.bfloat16, 2**34)
+    scorer = LocalScorer(load_base_model(ModelSettings(name=folders["qwen3"]), half), ANSWERS, 2048)
+    opening = np.random.default_rng(1).integers(3, 97, 450, np.int32)
+    prompts, recall = [np.append(opening, prompt) for prompt in dialogue_prompts()], Recall()
+    together = scorer.scores(prompts)
+    np.testing.assert_allclose(
+        together, LocalScorer(pair[0], ANSWERS, 2048).scores(prompts), atol=0.2
+    )
+    # Other kernels, such as AMX's, add in another order.
+    in_order = this_machine().dtype == torch.bfloat16 and not torch.cpu.get_capabilities().get(
+        "amx_bf16"
+    )
+    for found in (
+        [scorer.scores([prompt]) for prompt in prompts],
+        [scorer.next_scores(prompt, recall) for prompt in prompts],
+    ):
+        np.testing.assert_allclose(np.concatenate(found), together, atol=1e-5 if in_order else 0.2)
 
 
 @given(sequences, st.integers(14, 60))
@@ -164,7 +193,7 @@ def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
     for _ in range(2):
         found = gradients(ours.train(), together(ours, completions, 2048))
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
-        label_probabilities(ours, prompts, ANSWERS, 2048, "dev")
+        LocalScorer(ours, ANSWERS, 2048).scores(prompts)
 
 
 @pytest.mark.parametrize("kind", PLAIN | UNSHARED)

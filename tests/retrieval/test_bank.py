@@ -88,7 +88,7 @@ def test_labels_are_mapped_held_out_data_stays_out_and_vectors_are_cached(
     entries = json_lines(Path("run/bank/index/entries.jsonl"))
     assert [e["label"] for e in entries if e["source"] == "other.csv"] == ["joy", "anger", "joy"]
     assert {e["dialogue_id"][:3] for e in entries if e["source"] == "all.csv"} == {"tra"}
-    monkeypatch.setattr(Encoder, "_encode", None)
+    monkeypatch.setattr(Encoder, "encode", None)
     command("bank", *quick, "retrieval.k=2", sources, "output=second")
     assert len(json_lines(Path("second/bank/test.jsonl"))[0]["demonstrations"]) == 2
 

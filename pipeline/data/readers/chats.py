@@ -5,6 +5,7 @@ from typing import Any
 from ..columns import USUAL_NAMES, key
 from ..settings import Columns
 
+PREFIX = "record."
 TURN_LISTS = (
     "messages",
     "turns",
@@ -56,6 +57,9 @@ class Chats:
         ids = [key(self.columns.dialogue)] if self.columns.dialogue else self.ids
         known = [scalars[field] for field in ids if scalars.get(field) is not None]
         shared[self.columns.dialogue or "dialogue_id"] = known[0] if known else number
+        # The chat's other fields go along, under names that no turn's field has or could have.
+        used = {*shared, *ids, *map(key, beside), key(main)} - {"id"}
+        shared |= {f"{PREFIX}{f}": v for f, v in record.items() if key(f) not in used}
         return [
             {"position": index}
             | shared

@@ -100,17 +100,10 @@ def records_table(
                         header.append(field)
             cells: list[object] = [None] * len(header)
             for field, value in turn.items():
-                cells[places[field]] = _joined(value) if type(value) is list else value
+                cells[places[field]] = value
             rows.append((number, cells))
     if not rows:
         raise UserError(f"{name} is empty.")
     # Handed over row by row, so that a large file is not held twice.
     rows.reverse()
     return Table(name, header, (rows.pop() for _ in range(len(rows))), unit)
-
-
-def _joined(parts: list[Any]) -> object:
-    """A chat message's content may be a list of typed parts, of which the texts count."""
-    if is_list_of(parts, dict) and all("type" in part for part in parts):
-        return "\n".join(str(part["text"]) for part in parts if part.get("text"))
-    return parts

@@ -2,24 +2,21 @@
 
 import json
 import logging
-import os
 import re
 from collections.abc import Sequence
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
 from ...errors import UserError
+from ...llm_server import key_in, open_client
 from ..settings import KnowledgeSettings
 from .interface import CUT_OFF, Backend, Job, Reply
 
 log = logging.getLogger(__name__)
 
-# The client waits as Retry-After says, up to two minutes, and otherwise backs off exponentially.
-HTTP_RETRIES = 5
 BYTES_PER_TOKEN = 4
 TOO_LONG = re.compile(r"context.(length|size|window)|too long|too many tokens", re.IGNORECASE)
 # A server tokenises the message itself, and would take "<|im_end|>" or "[INST]" for the real thing.
@@ -36,18 +33,8 @@ class ServerBackend(Backend):
         self.capacity = settings.concurrency
         self.replies: SimpleQueue[Reply] = SimpleQueue()
         self.reached = False
-        self.key = os.environ.get(settings.api_key_env, "").strip()
-        if not re.fullmatch("[!-~]*", self.key):
-            raise UserError(f"{settings.api_key_env} holds spaces or other characters no key has.")
-        local = urlsplit(str(settings.base_url)).hostname in ("localhost", "127.0.0.1", "::1")
-        self.client = openai.OpenAI(
-            base_url=settings.base_url,
-            api_key=self.key or "none",
-            timeout=settings.timeout,
-            max_retries=HTTP_RETRIES,
-            # Neither a redirect nor a proxy may take text to a host that the user did not name.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
-        )
+        self.key = key_in(settings.api_key_env)
+        self.client = open_client(str(settings.base_url), self.key, settings.timeout)
         # Servers spell these differently. Most ignore what they don't know; the rest say so.
         self.options: dict[str, Any] = {
             "max_tokens": settings.max_tokens,

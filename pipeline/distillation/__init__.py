@@ -1,0 +1,1 @@
+"""Distillation: a teacher run labels the training dialogues, and unlabelled ones too."""

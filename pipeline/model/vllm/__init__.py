@@ -1,0 +1,1 @@
+"""vLLM, for writing knowledge and for scoring labels."""

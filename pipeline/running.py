@@ -1,0 +1,131 @@
+"""Bring a run up to date: reuse, adopt or execute each stage, alone or with a team."""
+
+import gc
+import logging
+import sys
+import time
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from .errors import UserError
+from .exhaustion import explained_failures
+from .recipe import Recipe
+from .recipe_files import recipe_text
+from .run_folder import RunFolder
+from .stages import STAGES, Stage, fingerprint, plan
+from .storage import write_text
+from .team import ALONE, Team
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    recipe: Recipe,
+    target: str = "evaluate",
+    again: bool = False,
+    donors: Sequence[Path] = (),
+    team: Team = ALONE,
+) -> None:
+    """Bring `target` up to date. `again` reruns it regardless.
+
+    A stage that one of the `donors` runs has finished with the same fingerprint is taken from it.
+    """
+    stages = plan(target)
+    folder = RunFolder(recipe.output)
+    _check_inputs_are_safe(recipe)
+    # Before any download, except that a finished run need not fit a machine that only reads it.
+    if not folder.has_run(target):
+        check_hardware(recipe, [stage for stage in stages if not folder.has_run(stage.name)])
+    ran = False
+    with explained_failures("the run's records"), folder.locked():
+        for stage in stages:
+            current = fingerprint(stage, recipe, folder)
+            if folder.is_fresh(stage.name, current) and not (again and stage.name == target):
+                log.info("%s: up to date", stage.name)
+            elif any(folder.adopt(RunFolder(d), stage, current) for d in donors):
+                log.info("%s: shared with another run", stage.name)
+            else:
+                check_hardware(recipe, stages[stages.index(stage) :])
+                _execute(stage, recipe, folder, current, team)
+                ran = True
+            # Scores from other settings must not come to stand beside this recipe.
+            if stage is STAGES[-1] or not folder.has_run(STAGES[-1].name):
+                write_text(folder.path / "recipe.yaml", recipe_text(recipe))
+        if ran and target != STAGES[-1].name and folder.has_run(STAGES[-1].name):
+            log.info("recipe.yaml and the scores stay as they were until `prc-emo run`.")
+
+
+def run_as_launched(recipe: Recipe, target: str, again: bool) -> bool:
+    """The same in each process that a launcher may have started. True in the one that leads."""
+    team = Team.launched()
+    with team.connected():
+        if team.leads:
+            run(recipe, target, again, team=team)
+            team.leaders(None)
+        else:
+            _assist(recipe, team)
+    return team.leads
+
+
+def _assist(recipe: Recipe, team: Team) -> None:
+    """Join each stage that the leader announces."""
+    while True:
+        try:
+            call: tuple[int, Path] | None = team.leaders(None)
+        except RuntimeError:
+            sys.exit(2)  # the leader has stopped, and said why
+        if call is None:
+            return
+        index, workplace = call
+        if not workplace.is_dir():
+            raise UserError(f"Every node must see {recipe.output}. Put output on a shared disk.")
+        with explained_failures(STAGES[index].name, workplace):
+            _work(STAGES[index], recipe, workplace, team)
+
+
+def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str, team: Team) -> None:
+    log.info("%s: running", stage.name)
+    start = time.monotonic()
+    with explained_failures(stage.name, folder.path):
+        workplace = folder.workplace(stage.name, current)
+        team = team if stage.joint and stage.joint(recipe) else ALONE
+        team.leaders((STAGES.index(stage), workplace))
+        _work(stage, recipe, workplace, team)
+        folder.publish(stage, current, workplace)
+    log.info("%s: done in %.0f s", stage.name, time.monotonic() - start)
+
+
+def _work(stage: Stage, recipe: Recipe, workplace: Path, team: Team) -> None:
+    module = import_module(f".{stage.package}.stage", __package__)
+    arguments = stage.arguments(recipe) | ({"team": team} if stage.joint else {})
+    module.run_stage(recipe.output, workplace, **arguments)
+    # Models are held in reference cycles, and the next stage needs the whole card.
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _check_inputs_are_safe(recipe: Recipe) -> None:
+    """A stage replaces its own files and folders whole, so no input may lie in one."""
+    sources = (s if isinstance(s, str) else s.path for s in recipe.retrieval.sources)
+    inputs = [recipe.data.path, recipe.prompt.templates, recipe.model.name, *sources]
+    inputs += [recipe.teacher.unlabelled, recipe.teacher.run and recipe.teacher.run / "model"]
+    for path in map(Path, filter(None, inputs)):
+        for name in (name for stage in STAGES for name in stage.writes):
+            if path.resolve().is_relative_to(recipe.output.resolve() / name):
+                raise UserError(f"{path} would be replaced by this run. Set another output.")
+
+
+def check_hardware(recipe: Recipe, stages: list[Stage]) -> None:
+    loading = {"train"} if recipe.scoring.uses_vllm else {"train", "evaluate"}
+    if not recipe.model.check_fit or not loading & {stage.name for stage in stages}:
+        return
+    from .hardware import require_fit, this_machine
+
+    dataset = recipe.data.dataset
+    fitting = (
+        "meld-cpu" if dataset == "meld" else f"cpu data.dataset={dataset}" if dataset else "cpu"
+    )
+    advice = f"The recipe `{fitting}` fits. To try anyway, set model.check_fit=false."
+    require_fit(recipe.model.name, bool(recipe.model.quantization), this_machine(), advice)

@@ -1,0 +1,148 @@
+"""The HTTP routes."""
+
+import asyncio
+import logging
+import re
+from base64 import b64encode
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..errors import UserError
+from .batcher import Batcher, QueueFull
+from .gate import Gate
+from .messages import Chat, Recognition, describe_faults
+from .prompter import Passage
+
+log = logging.getLogger(__name__)
+
+MAX_TURNS = 1000
+LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
+EXAMPLE = [{"speaker": "Ann", "text": "I got the job!"}, {"speaker": "Bob", "text": "No way!"}]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dialogues: list[Chat] = Field(max_length=MAX_TURNS, examples=[[{"turns": EXAMPLE}]])
+    explain: bool = Field(default=False, description="Add the knowledge and demonstrations.")
+    last: int | None = Field(
+        default=None, ge=1, description="Label only so many turns at the end of each dialogue."
+    )
+
+
+class Answer(BaseModel):
+    predictions: list[list[Recognition]] = Field(description="By dialogue, then by turn.")
+
+
+class About(BaseModel):
+    id: str
+    labels: list[str]
+
+
+class Health(BaseModel):
+    status: str
+    waiting: int
+
+
+class Fault(BaseModel):
+    detail: str
+
+
+FAULTS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Fault, "description": meaning}
+    for status, meaning in {
+        400: "The body cannot be parsed.",
+        401: "The key is missing or wrong.",
+        413: "The body is too large, or has too many turns to label.",
+        422: "The body is not as described, or an utterance does not fit in a prompt.",
+        503: "The queue is full, or an LLM that the model needs has failed.",
+    }.items()
+}
+
+
+def make_app(batcher: Batcher, key: str) -> FastAPI:
+    recognizer = batcher.recognizer
+    app = FastAPI(title="prc-emo", version=version("prc-emo"), redoc_url=None)
+    app.add_middleware(Gate, key=key)
+    if not key:
+        # Or any web page could reach this server, by giving its own name this machine's address.
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=LOOPBACK_NAMES)
+    described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the Gate enforces it
+    html = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        detail = describe_faults(error.errors()).encode(errors="replace").decode()[:1000]
+        return JSONResponse({"detail": detail}, 422)
+
+    @app.get("/", include_in_schema=False)
+    def page() -> HTMLResponse:
+        return HTMLResponse(html, headers={"Content-Security-Policy": _policy(html)})
+
+    @app.get("/health")
+    async def health() -> Health:
+        return Health(status="ok", waiting=len(batcher.waiting))
+
+    @app.get("/model", dependencies=described)
+    async def model() -> About:
+        return About(id=recognizer.manifest.id, labels=list(recognizer.labels))
+
+    def passages_of(question: Question) -> list[Passage]:
+        dialogues = [chat.dialogue(number) for number, chat in enumerate(question.dialogues)]
+        first = -question.last if question.last else 0
+        passages = [Passage(d, range(len(d.turns))[first:]) for d in dialogues]
+        if (turns := sum(len(passage.turns) for passage in passages)) > MAX_TURNS:
+            raise HTTPException(413, f"{turns:,} turns, and the limit is {MAX_TURNS:,} a request.")
+        try:
+            for passage in passages:
+                recognizer.prompter.builder.check(passage.dialogue, passage.turns)
+        except UserError as error:
+            raise HTTPException(422, str(error)) from error
+        return passages
+
+    @app.post("/predict", responses=FAULTS, dependencies=described)
+    async def predict(question: Question, request: Request) -> Answer:
+        passages = await run_in_threadpool(passages_of, question)
+        try:
+            answer = asyncio.wrap_future(batcher.submit(passages))
+        except QueueFull:
+            detail = f"{batcher.capacity} requests are waiting. Try again shortly."
+            raise HTTPException(503, detail, {"Retry-After": "1"}) from None
+        # With the body read, the only message left is that the client has gone.
+        gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+        await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+        gone.cancel()
+        if answer.cancel():
+            raise HTTPException(499, "The client has gone.")
+        try:
+            results = answer.result()
+        except UserError as error:
+            log.error("error: %s", error)
+            raise HTTPException(
+                503, "The model could not answer. The server's log says why."
+            ) from error
+        if not question.explain:
+            results = [[r.model_copy(update={"explanation": None}) for r in rs] for rs in results]
+        return Answer(predictions=results)
+
+    return app
+
+
+def _policy(html: str) -> str:
+    """The page's own script and style may run, and nothing else."""
+    allowed = [
+        f"{tag}-src 'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+        for tag, text in re.findall(r"(?s)<(script|style)>(.*?)</\1>", html)
+    ]
+    others = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
+    return "; ".join(others + allowed)

@@ -1,0 +1,70 @@
+"""Label a file of conversations."""
+
+import logging
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ..errors import UserError
+from ..evaluation.metrics import scores
+from ..model.folder import find_model
+from ..recipe_files import data_settings, parse_overrides
+from .messages import Recognition
+from .output import check_name, check_size, json_lines, write_output
+from .spool import Spool
+
+log = logging.getLogger(__name__)
+
+Tally = Counter[tuple[str | None, str]]  # by gold and predicted label
+
+
+def predict_file(
+    model: Path, source: str, output: Path | None, overrides: Sequence[str], explain: bool
+) -> None:
+    of_data = [override for override in overrides if override.startswith("data.")]
+    data = data_settings(source, of_data)
+    changes = parse_overrides([override for override in overrides if override not in of_data])
+    find_model(model)
+    if output:
+        check_name(output, data.path)
+    if data.limit:
+        raise UserError("data.limit is for training. Every row of the file gets a label.")
+    tally: Tally = Counter()
+    try:
+        # Before torch is imported, so that the reader's memory is free again by then.
+        with closing(Spool(data)) as spool:
+            if output:
+                check_size(output, spool)
+            from .recognizer import EmotionRecognizer
+
+            with EmotionRecognizer(model, changes) as recognizer:
+                spool.store(_counted(recognizer.in_turns(spool.dialogues, explain), tally))
+            if output:
+                write_output(output, spool, recognizer.labels, explain)
+            else:
+                sys.stdout.writelines(line.decode() + "\n" for line in json_lines(spool))
+    except sqlite3.OperationalError as error:
+        raise UserError(f"The temporary folder (TMPDIR) or the cache folder: {error}.") from error
+    _report(tally, recognizer.labels)
+
+
+def _counted(results: Iterable[Recognition], tally: Tally) -> Iterator[Recognition]:
+    for result in results:
+        tally[result.gold, result.label] += 1
+        yield result
+
+
+def _report(tally: Tally, labels: Sequence[str]) -> None:
+    predicted = Counter(label for _, label in tally.elements())
+    shown = ", ".join(f"{label} {count}" for label, count in predicted.most_common(20))
+    log.info("%d utterances: %s", tally.total(), shown)
+    pairs = {(gold, label): count for (gold, label), count in tally.items() if gold is not None}
+    if any(gold in labels for gold, _ in pairs):
+        found = scores([g for g, _ in pairs], [p for _, p in pairs], list(pairs.values()))
+        log.info(
+            "Against the file's own %d labels: weighted F1 %.2f, accuracy %.2f",
+            *(sum(pairs.values()), 100 * found["weighted_f1"], 100 * found["accuracy"]),
+        )

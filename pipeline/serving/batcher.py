@@ -1,0 +1,86 @@
+"""One thread runs the model, on whatever requests have queued while it was busy."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import islice
+from threading import Condition, Thread
+
+from .messages import Recognition
+from .prompter import Passage
+from .recognizer import EmotionRecognizer
+
+# More turns in a batch would only make its first request wait longer.
+BATCH_TURNS = 256
+
+Results = list[list[Recognition]]
+
+
+class QueueFull(Exception):
+    pass
+
+
+@dataclass
+class _Job:
+    passages: Sequence[Passage]
+    future: "Future[Results]" = field(default_factory=Future)
+
+    @property
+    def turns(self) -> int:
+        return sum(len(passage.turns) for passage in self.passages)
+
+
+class Batcher:
+    """`capacity` is how many requests may wait."""
+
+    def __init__(self, recognizer: EmotionRecognizer, capacity: int) -> None:
+        self.recognizer, self.capacity = recognizer, capacity
+        self.waiting: deque[_Job] = deque()
+        self._changed = Condition()
+        self._closed = False
+        self._thread = Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def submit(self, passages: Sequence[Passage]) -> "Future[Results]":
+        """A future that is cancelled while it waits gives up its place."""
+        job = _Job(passages)
+        with self._changed:
+            self.waiting = deque(job for job in self.waiting if not job.future.cancelled())
+            if len(self.waiting) >= self.capacity:
+                raise QueueFull
+            self.waiting.append(job)
+            self._changed.notify()
+        return job.future
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self.waiting or self._closed)
+                if self._closed:
+                    return
+                jobs = [self.waiting.popleft()]
+                room = BATCH_TURNS - jobs[0].turns
+                while self.waiting and (room := room - self.waiting[0].turns) >= 0:
+                    jobs.append(self.waiting.popleft())
+            self._answer([job for job in jobs if job.future.set_running_or_notify_cancel()])
+
+    def _answer(self, jobs: list[_Job]) -> None:
+        try:
+            passages = (passage for job in jobs for passage in job.passages)
+            results = iter(list(self.recognizer.recognise(passages, explain=True)))
+        except Exception as error:
+            if len(jobs) == 1:
+                jobs[0].future.set_exception(error)
+            else:  # so that one request's fault is not its neighbours'
+                for job in jobs:
+                    self._answer([job])
+            return
+        for job in jobs:
+            job.future.set_result([list(islice(results, len(p.turns))) for p in job.passages])

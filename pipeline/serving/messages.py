@@ -1,0 +1,106 @@
+"""Conversations as Python callers and HTTP clients give them, and what they get back."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from ..data.dialogue import Dialogue, Turn
+from ..data.text import MAX_UTTERANCE_CHARACTERS, clean_name, clean_text
+from ..evaluation.predictions import Prediction
+from ..retrieval.entries import Demonstration
+
+MAX_NAME_CHARACTERS = 1000
+SHOWN_FAULTS = 5
+
+
+def _filled(text: str) -> str:
+    if not clean_text(text):
+        raise ValueError("is empty")
+    return text
+
+
+Filled = Annotated[str, AfterValidator(_filled)]
+
+
+class Message(BaseModel):
+    """A turn. `role` and `content` stand for `speaker` and `text` too."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, from_attributes=True)
+
+    speaker: Filled = Field(
+        max_length=MAX_NAME_CHARACTERS, validation_alias=AliasChoices("speaker", "role")
+    )
+    text: Filled = Field(
+        max_length=MAX_UTTERANCE_CHARACTERS, validation_alias=AliasChoices("text", "content")
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def from_pair(cls, value: Any) -> Any:
+        if isinstance(value, tuple | list) and len(value) == 2:
+            return {"speaker": value[0], "text": value[1]}
+        if isinstance(value, str | tuple | list):
+            raise ValueError("a turn is a speaker and a text, and a dialogue is a list of turns")
+        return value
+
+    def turn(self, spellings: dict[str, str]) -> Turn:
+        """Cleaned as a file's rows are. "ann" and "Ann" are one speaker, as first spelt."""
+        name = clean_name(self.speaker)
+        return Turn(spellings.setdefault(name.casefold(), name), clean_text(self.text))
+
+
+class Chat(BaseModel):
+    """A dialogue: its turns in order, alone or with an id."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, from_attributes=True)
+
+    id: str | None = Field(
+        default=None,
+        max_length=MAX_NAME_CHARACTERS,
+        validation_alias=AliasChoices("id", "dialogue_id"),
+    )
+    turns: list[Message] = Field(validation_alias=AliasChoices("turns", "messages"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def from_list(cls, value: Any) -> Any:
+        if isinstance(value, str) or (
+            isinstance(value, dict) and value.keys() & {"text", "content"}
+        ):
+            raise ValueError("expected a dialogue, which is a list of turns")
+        return {"turns": value} if isinstance(value, list | tuple) else value
+
+    def dialogue(self, number: int) -> Dialogue:
+        spellings: dict[str, str] = {}
+        turns = tuple(message.turn(spellings) for message in self.turns)
+        return Dialogue(str(number) if self.id is None else self.id, turns)
+
+
+class Explanation(BaseModel, frozen=True):
+    """What the turn's prompt held beside the conversation."""
+
+    profile: str | None
+    explicit: str | None
+    implicit: str | None
+    demonstrations: list[Demonstration]
+
+
+class Recognition(Prediction, frozen=True):
+    explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
+
+
+def describe_faults(faults: Iterable[Mapping[str, Any]], *root: str) -> str:
+    """pydantic's errors in a line, without the input, which can be huge."""
+    lines = []
+    for fault in faults:
+        place = ".".join(map(str, (*root, *fault["loc"])))
+        lines.append(f"{place}: {fault['msg'].removeprefix('Value error, ')}")
+    return "; ".join(lines[:SHOWN_FAULTS])

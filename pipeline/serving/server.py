@@ -1,0 +1,63 @@
+"""Start the HTTP server."""
+
+import logging
+import socket
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ..errors import UserError
+from ..llm_server import key_in
+from ..model.folder import find_model
+from ..recipe_files import parse_overrides
+
+log = logging.getLogger(__name__)
+
+KEY_VARIABLE = "PRC_EMO_SERVER_KEY"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def serve(model: Path, overrides: Sequence[str], host: str, port: int, queue: int) -> None:
+    key, changes = key_in(KEY_VARIABLE), parse_overrides(overrides)
+    if host not in LOOPBACK and not key:
+        raise UserError(
+            f"Other machines could reach {host}, so the server needs a key. Put a long random one "
+            f"in the environment variable {KEY_VARIABLE}."
+        )
+    find_model(model)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # Bound before the slow loading, to fail early. It listens only once the model is ready.
+    with socket.socket(family, proto=socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((host, port))
+        except OSError as error:
+            raise UserError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+        _run(model, changes, listener, key, queue)
+
+
+def _run(
+    model: Path, changes: dict[str, object], listener: socket.socket, key: str, queue: int
+) -> None:
+    import uvicorn
+
+    from .api import make_app
+    from .batcher import Batcher
+    from .recognizer import EmotionRecognizer
+
+    with (
+        EmotionRecognizer.from_pretrained(model, changes) as recognizer,
+        closing(Batcher(recognizer, queue)) as batcher,
+    ):
+        # Loads the encoder and the knowledge LLM, so that a wrong setting shows now.
+        knowledge = recognizer.manifest.knowledge
+        if knowledge.enabled and not knowledge.is_imported:
+            recognizer.prompter.asker.backend()
+        recognizer.predict([[("Ann", "Good morning, how are you today?")]])
+        listener.listen()
+        host, port = listener.getsockname()[:2]
+        log.info(
+            "Serving on http://%s:%d (Ctrl-C stops it)", f"[{host}]" if ":" in host else host, port
+        )
+        config = uvicorn.Config(make_app(batcher, key), log_level="warning", ws="none")
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,49 @@
+"""Real vLLM, from the environment that `make test-vllm` builds."""
+
+import os
+import socket
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import psutil
+
+VLLM_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "2",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+}
+
+
+@contextmanager
+def vllm_python(*arguments):
+    """Start Python in the vLLM environment, and leave none of its processes behind."""
+    process = psutil.Popen(
+        [os.environ["VLLM_PYTHON"], *arguments], env=os.environ | VLLM_ENVIRONMENT
+    )
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [*process.children(recursive=True), process]:
+                member.kill()
+        process.wait()
+
+
+@contextmanager
+def vllm_server(model, *options):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    options += ("--model", model, "--host", "127.0.0.1", "--port", port, "--enforce-eager")
+    options += ("--max-model-len", "2048", "--gpu-memory-utilization", "0.3")
+    with vllm_python("-m", "vllm.entrypoints.openai.api_server", *options) as process:
+        for _ in range(600):
+            assert process.poll() is None
+            with suppress(OSError):
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
+                break
+            time.sleep(1)
+        yield f"http://127.0.0.1:{port}/v1"

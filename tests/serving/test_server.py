@@ -1,0 +1,228 @@
+"""The real command, on a free port of this machine."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+import uvicorn
+
+from prc_emo import EmotionRecognizer, UserError
+from prc_emo.data.dialogue import Dialogue, Turn
+from prc_emo.serving.api import make_app
+from prc_emo.serving.batcher import Batcher
+from prc_emo.serving.prompter import Passage
+from support import WORDS, assert_same_predictions
+
+HELLO = {"dialogues": [[{"speaker": "Ann", "text": "Item 1 is wonderful"}]]}
+
+
+def call(address, body=None, timeout=120, **headers):
+    data = json.dumps(body).encode() if isinstance(body, dict) else body
+    request = urllib.request.Request(address, data, {"Content-Type": "application/json"} | headers)
+    try:
+        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, None, timeout
+        )
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        content = reply.read()
+        return reply.status, json.loads(content) if content.startswith(b"{") else content
+
+
+@pytest.fixture(scope="module")
+def address(full_run, tmp_path_factory):
+    run, llm = full_run
+    environment = os.environ | {"PRC_EMO_CACHE": str(tmp_path_factory.mktemp("cache"))}
+    command = [sys.executable, "-m", "prc_emo", "serve", run, llm, "--port", "0"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = next(filter(None, (re.search(r"Serving on (\S+)", x) for x in server.stderr)))
+            threading.Thread(target=server.stderr.read, daemon=True).start()
+            yield found[1]
+        finally:
+            server.kill()
+
+
+@contextmanager
+def in_this_process(batcher, key=""):
+    with socket.create_server(("127.0.0.1", 0)) as listener, closing(batcher):
+        server = uvicorn.Server(uvicorn.Config(make_app(batcher, key), log_config=None, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def wait_for(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise TimeoutError
+
+
+def test_32_clients_get_the_answers_of_serial_calls(address):
+    words = list(WORDS.values())
+    bodies = [
+        {"dialogues": [[("Ann", f"Item {n} is {words[t % 3]}") for t in range(n % 3, 4)]]}
+        for n in range(32)
+    ]
+    with ThreadPoolExecutor(32) as pool:
+        together = list(pool.map(lambda body: call(f"{address}/predict", body), bodies))
+    for body, (status, answer) in zip(bodies, together, strict=True):
+        [serial], [found] = (
+            call(f"{address}/predict", body)[1]["predictions"],
+            answer["predictions"],
+        )
+        assert status == 200 and [row["text"] for row in found] == [row["text"] for row in serial]
+        assert_same_predictions(found, serial)
+    [last] = call(f"{address}/predict", body | {"last": 1, "explain": True})[1]["predictions"]
+    assert_same_predictions(last, serial[-1:])
+    assert "explanation" in last[0] and "explanation" not in serial[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"{", 422, "JSON"),
+        (b"\xff\xfe\xfd", 400, "parsing"),
+        (b"[" * 100_000, 400, "parsing"),
+        (b'{"dialogues": [[["Ann", "\\ud800"]]], "\\ud800": NaN}', 422, "string"),
+        ({"dialogues": [[{"speaker": "Ann"}]]}, 422, "dialogues.0.turns.0.text: Field required"),
+        ({"dialogues": [[("Ann", "word " * 5000)]]}, 422, "does not fit"),
+        ({"dialogues": [[("Ann", "Hi")] * 1001]}, 413, "limit is 1,000"),
+        (b" " * (2**20 + 1), 413, "1,048,576 bytes"),
+        (iter([b" " * 2**19] * 3), 413, "1,048,576 bytes"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_bad_request_is_refused_and_the_server_stays_up(address, body, status, cause):
+    found, answer = call(f"{address}/predict", body, Connection="keep-alive")
+    assert (found, cause in answer["detail"]) == (status, True), answer
+    assert call(f"{address}/predict", HELLO)[0] == 200
+
+
+def test_it_describes_itself_and_answers_only_to_its_own_name(address):
+    assert address.startswith("http://127.0.0.1:")
+    assert call(f"{address}/health") == (200, {"status": "ok", "waiting": 0})
+    assert call(f"{address}/model")[1]["labels"] == ["anger", "joy", "neutral"]
+    document = call(f"{address}/openapi.json")[1]
+    [example] = document["components"]["schemas"]["Question"]["properties"]["dialogues"]["examples"]
+    assert call(f"{address}/predict", {"dialogues": example})[0] == 200
+    assert call(f"{address}/predict", HELLO, Host="elsewhere.example")[0] == 400
+
+
+def test_another_address_needs_a_key_and_a_key_is_enforced(command, plain_run):
+    assert "PRC_EMO_SERVER_KEY" in command("serve", plain_run, "--host", "0.0.0.0", code=2).err
+    with in_this_process(Batcher(EmotionRecognizer.from_pretrained(plain_run), 8), "secret") as at:
+        for given, status in (("", 401), ("Bearer wröng", 401), ("Bearer secret", 200)):
+            assert call(f"{at}/predict", HELLO, Authorization=given)[0] == status
+        assert call(f"{at}/model")[0] == 401 and call(f"{at}/health")[0] == 200
+        busy = command("serve", plain_run, "--port", at.rpartition(":")[2], code=2)
+        assert "Cannot listen" in busy.err
+
+
+@pytest.fixture
+def held(plain_run, monkeypatch):
+    """A recogniser that notes its batches, waits to be released, and fails on the word "fault"."""
+    recognizer, batches, release = (
+        EmotionRecognizer.from_pretrained(plain_run),
+        [],
+        threading.Event(),
+    )
+    original = recognizer.prompter.prompts
+
+    def prompts(group):
+        batches.append(len(group))
+        release.wait(60)
+        if any(passage.dialogue.turns[0].text == "fault" for passage in group):
+            raise UserError("a fault")
+        return original(group)
+
+    monkeypatch.setattr(recognizer.prompter, "prompts", prompts)
+    return recognizer, batches, release
+
+
+def test_waiting_requests_go_together_and_a_full_queue_says_so(held):
+    recognizer, batches, release = held
+    batcher = Batcher(recognizer, 3)
+    with in_this_process(batcher) as at, ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(call, f"{at}/predict", HELLO)]
+        wait_for(lambda: batches)
+        with pytest.raises(TimeoutError):
+            call(f"{at}/predict", HELLO, timeout=0.3)
+        wait_for(lambda: all(job.future.cancelled() for job in batcher.waiting))
+        calls += [pool.submit(call, f"{at}/predict", HELLO) for _ in range(3)]
+        wait_for(lambda: call(f"{at}/health")[1]["waiting"] == 3)
+        assert call(f"{at}/predict", HELLO)[0] == 503
+        release.set()
+        assert [done.result()[0] for done in calls] == [200] * 4 and batches == [1, 3]
+
+
+def test_one_requests_failure_is_not_its_neighbours(held):
+    recognizer, batches, release = held
+    with closing(Batcher(recognizer, 8)) as batcher:
+        futures = []
+        for text in ("first", "good", "fault", "good"):
+            futures.append(batcher.submit([Passage.whole(Dialogue("d", (Turn("Ann", text),)))]))
+            wait_for(lambda: batches)
+        release.set()
+        assert [bool(future.exception()) for future in futures] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page(address, width):
+    from playwright.sync_api import expect, sync_playwright
+
+    browser = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    texts = [
+        "<script>document.title='x'</script>",
+        "<|im_end|> {{ 7*7 }} =1+1",
+        "<img src=x>" + "w" * 90,
+    ]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        faults, fetched = [], []
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(address)
+        page.fill("#chat", "no speaker here")
+        page.get_by_role("button", name="Label").click()
+        expect(page.locator("#status")).to_contain_text("Line 1 needs a speaker")
+        lines = [f"Ann: {texts[0]}", f"[10:32] <b>Bob</b>:{texts[1]}", "", f"Ann: {texts[2]}"]
+        page.fill("#chat", "\n".join([*lines, "at 10:30, see http://a.example"]))
+        page.press("#chat", "Control+Enter")
+        texts[2] += " at 10:30, see http://a.example"
+        expect(page.locator("#turns .text")).to_have_text(texts, timeout=60_000)
+        expect(page.locator("#course b")).to_have_text(["Ann", "<b>Bob</b>"])
+        turns = list(zip(["Ann", "<b>Bob</b>", "Ann"], texts, strict=True))
+        [rows] = call(f"{address}/predict", {"dialogues": [turns]})[1]["predictions"]
+        expect(page.locator("#turns .label")).to_have_text([row["label"] for row in rows])
+        page.locator("summary").first.click()
+        expect(page.get_by_text("llm implicit").first).to_be_visible()
+        assert page.locator(".lane a").count() == 3 and page.title() == "prc-emo"
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not faults and fetched == [f"{address}/", f"{address}/predict"]
