@@ -1,6 +1,6 @@
 """Attention over a prefix tree that pays only for the keys a block of queries can see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -10,93 +10,124 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 NAME = "prefix_tree"
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
 KEY_MULTIPLE = 32
-# Positions whose keys go into one product. oneDNN adds up to 512 terms strictly in order.
-SPAN = 256
+CPU_BLOCK, GPU_BLOCK = 128, 512  # queries
+# Positions whose keys go into one product. With a block's own that makes at most 512 terms, which
+# oneDNN adds strictly in order.
+SPAN = 384
+ONES = 16  # columns; one would do, but is slower
+SAFE_SUMS = (1e-25, 1e25)
 
 # (layer, query, key, value, scaling) -> output. Inputs are [batch, heads, tokens, width], where
 # keys and values may have fewer heads, and the output is [batch, tokens, heads, width].
 Pattern = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 
-class TreePattern:
-    """In depth-first order, a block of nodes sees only itself and its first node's ancestors.
+def _blocks(ends: Tensor, known: int, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each block's queries, and the keys that any of them sees.
 
-    The first `known` nodes bring keys and values, but no queries.
+    In depth-first order those are the block itself and its first node's ancestors. The first
+    `known` nodes bring keys and values, but no queries.
     """
+    for start in range(known, len(ends), size):
+        stop = min(start + size, len(ends))
+        yield (
+            torch.arange(start, stop, device=ends.device),
+            torch.nonzero(ends[:stop] > start)[:, 0],
+        )
 
+
+def _masked(
+    queries: Tensor, keys: Tensor, ends: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """The keys, padded, and what to add to their scores."""
+    visible = (keys <= queries[:, None]) & (queries[:, None] < ends[keys])
+    padding = (0, -len(keys) % KEY_MULTIPLE)
+    return pad(keys, padding), torch.where(pad(visible, padding), 0.0, -torch.inf).to(dtype)
+
+
+class TreePattern:
     def __init__(self, ends: Tensor, dtype: torch.dtype, known: int = 0) -> None:
-        self.size = 512 if ends.is_cuda else 128
-        self.blocks = []
-        for start in range(known, len(ends), self.size):
-            stop = min(start + self.size, len(ends))
-            groups = self._grouped(torch.nonzero(ends[:stop] > start)[:, 0])
-            groups = [pad(group, (0, -len(group) % KEY_MULTIPLE), value=-1) for group in groups]
-            keys = torch.cat(groups)
-            queries = torch.arange(start, stop, device=ends.device)[:, None]
-            visible = (keys >= 0) & (keys <= queries) & (queries < ends[keys])
-            mask = torch.where(visible, 0.0, -torch.inf).to(dtype)
-            self.blocks.append((keys.clamp(min=0), mask, [len(group) for group in groups]))
+        self.size = GPU_BLOCK if ends.is_cuda else CPU_BLOCK
+        blocks = [_masked(*block, ends, dtype) for block in _blocks(ends, known, self.size)]
+        self.keys = torch.cat([keys for keys, _ in blocks])
+        self.masks = [mask for _, mask in blocks]
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scaling: float
     ) -> Tensor:
-        outputs = [
-            self._attend(part, key.index_select(2, keys), value.index_select(2, keys), *rest)
-            for part, (keys, *rest) in zip(
-                (query * scaling).split(self.size, 2), self.blocks, strict=True
-            )
-        ]
-        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
-
-    def _grouped(self, keys: Tensor) -> list[Tensor]:
-        return [keys]
-
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Any, sizes: Any) -> Tensor:
-        if query.is_cuda:
-            # The fused kernel that takes a mask wants a key head for each query head.
-            repeats = query.shape[1] // key.shape[1]
-            key, value = (x.repeat_interleave(repeats, dim=1) for x in (key, value))
-            return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=1.0)
-        # On a CPU two plain products beat the fused kernel, most of all in the backward pass.
-        return (_scores(query, key, mask).softmax(-1) @ value).view(query.shape)
+        # Gathered all at once, or each block's gradient would be as large as the whole pass.
+        sizes = [mask.shape[1] for mask in self.masks]
+        keys, values = (x.index_select(2, self.keys).split(sizes, 2) for x in (key, value))
+        blocks = zip(query.split(self.size, 2), keys, values, self.masks, strict=True)
+        return torch.cat([_attend(*block, scaling).transpose(1, 2) for block in blocks], dim=1)
 
 
-class SteadyPattern(TreePattern):
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float) -> Tensor:
+    batch, heads, _, width = query.shape
+    shared_heads = key.shape[1]
+    if query.is_cuda:
+        # The fused kernel that takes a mask wants a key head for each query head.
+        key, value = (x.repeat_interleave(heads // shared_heads, dim=1) for x in (key, value))
+        return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=scaling)
+    # On a CPU two plain products beat the fused kernel, most of all in the backward pass.
+    scores = (query * scaling).reshape(batch, shared_heads, -1, width) @ key.mT
+    scores.detach().view(-1, *mask.shape).add_(mask)  # a constant, so the gradient is unchanged
+    return (scores.softmax(-1) @ value).view(query.shape)
+
+
+class SteadyPattern:
     """For scoring in bfloat16 on a CPU: a prompt's result does not depend on the rest of the tree.
 
     A sum taken in another order now and then rounds the other way, and through the layers that
-    grows until labels change. So every sum over keys is a matrix product, where the masked keys
-    add exact zeros, and it is cut at fixed positions.
+    grows until labels change. So every sum over keys is a matrix product, to which masked keys add
+    exact zeros, and it is cut at fixed positions.
     """
 
     def __init__(self, ends: Tensor, positions: Tensor, known: int) -> None:
-        self.spans = positions // SPAN
-        super().__init__(ends, torch.bfloat16, known)
+        self.blocks = []
+        for queries, keys in _blocks(ends, known, CPU_BLOCK):
+            spans = positions[keys] // SPAN
+            parts = [
+                _masked(queries, keys[spans == n], ends, torch.bfloat16) for n in spans.unique()
+            ]
+            self.blocks.append([(keys, mask if mask.any() else None) for keys, mask in parts])
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scaling: float
     ) -> Tensor:
+        _, heads, length, width = query.shape
         # Columns of ones make the product give the softmax's denominator too.
-        return super().__call__(layer, query, key, pad(value, (0, 16), value=1), scaling)
-
-    def _grouped(self, keys: Tensor) -> list[Tensor]:
-        spans = self.spans[keys]
-        return [keys[spans == span] for span in spans.unique()]
-
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Any, sizes: Any) -> Tensor:
-        scores = _scores(query, key, mask)
-        weights = scores.sub_(scores.amax(-1, keepdim=True)).exp_()
-        first, *others = map(torch.matmul, weights.split(sizes, -1), value.split(sizes, -2))
-        sums = sum(others, first.float())
-        return (sums[..., :-16] / sums[..., -1:]).to(query.dtype).view(query.shape)
+        key, value = key[0].contiguous(), pad(value[0], (0, ONES), value=1)
+        output = query.new_empty(1, length, heads, width)
+        places = zip(query[0].split(CPU_BLOCK, 1), output[0].split(CPU_BLOCK), strict=True)
+        for (queries, place), parts in zip(places, self.blocks, strict=True):
+            grouped = (queries * scaling).reshape(len(key), -1, width)
+            sums = _weighted_sums(grouped, key, value, parts).view(heads, len(place), -1)
+            place.transpose(0, 1).copy_(sums[..., :width].div_(sums[..., -1:]))
+        return output
 
 
-def _scores(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
-    """The query heads that share a key head go in as that head's several queries."""
-    batch, heads, length, width = query.shape
-    scores = query.reshape(batch, key.shape[1], -1, width) @ key.mT
-    masked = scores.view(batch, heads, length, -1)
-    return (masked + mask if scores.requires_grad else masked.add_(mask)).view(scores.shape)
+def _weighted_sums(query: Tensor, key: Tensor, value: Tensor, parts: list[Any]) -> Tensor:
+    """bfloat16 has float32's range, so most queries need not have their largest score taken off."""
+
+    def scores() -> Iterator[Tensor]:
+        for keys, mask in parts:
+            found = torch.bmm(query, key.index_select(1, keys).mT)
+            if mask is not None:
+                found.view(-1, *mask.shape).add_(mask)
+            yield found
+
+    def total(exponents: Iterable[Tensor]) -> Tensor:
+        values = (value.index_select(1, keys) for keys, _ in parts)
+        first, *others = map(torch.bmm, (x.exp_() for x in exponents), values)
+        return sum(others, first.float())
+
+    sums = total(scores())
+    safe = sums[..., -1:].clamp(*SAFE_SUMS) == sums[..., -1:]
+    if safe.all():
+        return sums
+    largest = torch.cat(list(scores()), -1).amax(-1, keepdim=True).masked_fill_(safe, 0)
+    return total(x.sub_(largest) for x in scores())
 
 
 def pattern_attention(

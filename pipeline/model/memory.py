@@ -1,15 +1,19 @@
-"""What a pass costs in GPU memory, and so how large it may be. docs/performance.md has the sums."""
+"""What a pass costs in memory, and so how large it may be. docs/performance.md has the sums."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
 import torch
 
 from ..hardware import GIB
+from .attention import GPU_BLOCK
 
-CPU_PASS = 2048
-LARGEST_PASS = 8192  # beyond this a GPU is no faster
-# The allocator's fragments, the libraries' workspaces and one dequantised matrix.
+# Each pass repeats the history that its turns share, so larger ones waste less, up to about here.
+LARGEST_PASS = {"cpu": 4096, "cuda": 8192}
+# Of all memory and not of what is free, so that a repeated run cuts the same passes.
+CPU_SHARE = 0.4
+# The GPU allocator's fragments, the libraries' workspaces and one dequantised matrix.
 RESERVE = 1.5 * GIB
 # A float32 gradient, AdamW's two moments and autocast's 16-bit copy, beside each weight.
 BYTES_PER_ADAPTER_WEIGHT = 14
@@ -41,8 +45,8 @@ class TokenCost:
         norms = 4 * (2 * hidden + queries + keys)  # their inputs, in float32
         adapters = 3 * (5 * hidden + queries + inner)  # each one's input and dropout mask
         feed_forward = 2 * 3 * inner
-        # Queries, output, and for each block of 512 its own copy of all the keys that it sees.
-        attention = 2 * queries * (3 + 2 * (1 + longest / 512))
+        # Queries and output, and for each block its own copy of the keys and values that it sees.
+        attention = 2 * queries * (3 + 2 * (1 + longest / GPU_BLOCK))
         layer = round(norms + adapters + feed_forward + attention)
         return cls(layer, config.num_hidden_layers, hidden, 14 * config.vocab_size)
 
@@ -51,29 +55,38 @@ class TokenCost:
         kept = self.layers * (2 * self.hidden if checkpointing else self.layer)
         return kept + 2 * self.layer + scored_share * self.logits
 
+    def budget(
+        self,
+        room: float,
+        longest: int,
+        scored_share: float,
+        largest: int,
+        checkpointing: bool | None,
+    ) -> Budget:
+        """Checkpointing repeats the forward pass. It stays off if a pass then holds two of the
+        longest prompts, for the history that passes repeat costs less than that.
+        """
 
-def plan_training(
-    cost: TokenCost, room: float, longest: int, scored_share: float, checkpointing: bool | None
-) -> Budget:
-    """Checkpointing costs a third more work. It is left off if passes can be long enough without,
-    which is when the history that each pass repeats is a smaller part than that.
-    """
+        def fitting(checkpointing: bool) -> int:
+            return int(min(room / self.training(checkpointing, scored_share), largest))
 
-    def fitting(checkpointing: bool) -> int:
-        return int(min(room / cost.training(checkpointing, scored_share), LARGEST_PASS))
-
-    if checkpointing is None:
-        checkpointing = fitting(False) < min(2 * longest, LARGEST_PASS)
-    return Budget(max(fitting(checkpointing), 1), checkpointing)
+        if checkpointing is None:
+            checkpointing = fitting(False) < min(2 * longest, largest)
+        return Budget(max(fitting(checkpointing), 1), checkpointing)
 
 
-def free_memory(model: Any) -> float:
-    """On the model's GPU, after its adapter's training state and the reserve."""
-    torch.cuda.empty_cache()
-    free, total = torch.cuda.mem_get_info()
-    allowed = torch.cuda.get_per_process_memory_fraction() * total - torch.cuda.memory_reserved()
+def room_for_passes(model: Any) -> float:
+    """In bytes of 16-bit activations, after the adapter's training state."""
     adapter = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
-    return float(min(free, allowed) - BYTES_PER_ADAPTER_WEIGHT * adapter - RESERVE)
+    if model.device.type == "cuda":
+        torch.cuda.empty_cache()
+        free, total = torch.cuda.mem_get_info()
+        cap = torch.cuda.get_per_process_memory_fraction() * total - torch.cuda.memory_reserved()
+        room = min(free, cap) - RESERVE
+    else:
+        room = CPU_SHARE * psutil.virtual_memory().total
+    itemsize = model.get_input_embeddings().weight.itemsize
+    return float((room - BYTES_PER_ADAPTER_WEIGHT * adapter) * 2 / itemsize)
 
 
 def training_budget(
@@ -83,22 +96,19 @@ def training_budget(
     tokens_per_pass: int | None,
     checkpointing: bool | None,
 ) -> Budget:
-    """What the user has not set is chosen from free memory."""
-    if model.device.type != "cuda":
-        return Budget(tokens_per_pass or CPU_PASS, bool(checkpointing))
-    cost, room = TokenCost.of(model.config, longest), free_memory(model)
-    planned = plan_training(cost, room, longest, scored_share, checkpointing)
+    """What the user has not set is chosen from the memory that there is."""
+    cost, room = TokenCost.of(model.config, longest), room_for_passes(model)
     if tokens_per_pass is None:
-        return planned
-    too_large = tokens_per_pass > planned.tokens_per_pass
-    return Budget(tokens_per_pass, planned.checkpointing or (checkpointing is None and too_large))
+        largest = LARGEST_PASS[model.device.type]
+        return cost.budget(room, longest, scored_share, largest, checkpointing)
+    if checkpointing is None:
+        checkpointing = max(tokens_per_pass, longest) * cost.training(False, scored_share) > room
+    return Budget(tokens_per_pass, checkpointing)
 
 
 def scoring_budget(model: Any, longest: int) -> int:
     """Scoring keeps nothing, but with short turns every eighth token can have logits."""
-    if model.device.type != "cuda":
-        return CPU_PASS
     cost = TokenCost.of(model.config, longest)
-    fitting = min(free_memory(model) / (cost.layer + cost.logits / 8), LARGEST_PASS)
-    # Rounded, so that a team's cards, and a run and its repeat, cut the same passes.
-    return 1 << max(int(fitting), 1).bit_length() - 1
+    fitting = room_for_passes(model) / (cost.layer + cost.logits / 8)
+    # Rounded, so that a little more or less free memory cuts the same passes.
+    return min(1 << max(int(fitting), 1).bit_length() - 1, LARGEST_PASS[model.device.type])

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from pathlib import Path
 
 from safetensors.numpy import load_file
@@ -19,8 +19,7 @@ from ..evaluation.metrics import scores
 from ..hardware import this_machine
 from ..knowledge.settings import KnowledgeSettings
 from ..model.folder import CARD, Manifest, save_model
-from ..model.loading import load_base_model, load_tokenizer, pinned
-from ..model.memory import training_budget
+from ..model.loading import pinned
 from ..model.scoring import LocalScorer
 from ..model.settings import ModelSettings
 from ..prompting.settings import PromptSettings
@@ -32,7 +31,7 @@ from .monitor import Monitor
 from .objective import Objective, Teaching, label_weights
 from .settings import TrainSettings
 from .steps import plan_steps
-from .trainer import TreeTrainer, add_adapter, trainer_arguments
+from .trainer import make_trainer
 
 log = logging.getLogger(__name__)
 
@@ -80,22 +79,11 @@ def run_stage(
     machine, base = this_machine(), pinned(base)
     checkpoints = out / ".checkpoints"
     os.environ["TENSORBOARD_LOGGING_DIR"] = str(run / "tensorboard" / out.name)
-    tokenizer = load_tokenizer(base.name, base.revision)
-    model = add_adapter(load_base_model(base, machine), settings, seed)
-    budget = training_budget(
-        model,
-        max(map(len, objective.prompts)),
-        objective.scored_share(),
-        base.tokens_per_pass,
-        settings.activation_checkpointing,
-    )
-    if machine.device == "cuda":
-        log.info("  %d tokens a pass, checkpointing: %s", *astuple(budget))
-    arguments = trainer_arguments(settings, machine, budget.checkpointing, seed, checkpoints)
-    trainer = TreeTrainer(model, tokenizer, arguments, objective, budget.tokens_per_pass, team)
+    trainer = make_trainer(base, settings, objective, seed, checkpoints, team)
+    model = trainer.model
 
     dev_prompts, dev_gold = load_prompts(run, "dev"), gold_labels(load_split(run, "dev"))
-    scorer = LocalScorer(model, answers.scored, team.leaders(budget.tokens_per_pass), team)
+    scorer = LocalScorer(model, answers.scored, team.leaders(trainer.tokens_per_pass), team)
 
     def score_dev() -> dict[str, float]:
         rows = scorer.split_scores(dev_prompts, "dev")
@@ -122,7 +110,7 @@ def run_stage(
         knowledge=knowledge,
         retrieval=retrieval,
     )
-    save_model(out / "model", model, tokenizer, manifest, run)
+    save_model(out / "model", model, trainer.processing_class, manifest, run)
     history = trainer.state.log_history
     record = {
         "seed": seed,

@@ -1,6 +1,8 @@
 """TRL's SFTTrainer, fed with prefix trees and with the loss on the label."""
 
+import logging
 from contextlib import nullcontext
+from dataclasses import astuple
 from math import sqrt
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,42 @@ from transformers.integrations import get_available_reporting_integrations
 from trl import SFTConfig, SFTTrainer
 
 from ..errors import UserError
-from ..hardware import Machine
+from ..hardware import Machine, this_machine
+from ..model.cpu_layers import use_cpu_layers
 from ..model.likelihood import log_likelihoods, passes, takes_trees
+from ..model.loading import load_base_model, load_tokenizer
+from ..model.memory import training_budget
+from ..model.settings import ModelSettings
 from ..team import ALONE, Team
 from .objective import Objective
 from .settings import TrainSettings
 
+log = logging.getLogger(__name__)
+
 PACKED_ROW = 2048  # tokens, in PRC-Emo's training
+
+
+def make_trainer(
+    base: ModelSettings,
+    settings: TrainSettings,
+    objective: Objective,
+    seed: int,
+    folder: Path,
+    team: Team = ALONE,
+) -> "TreeTrainer":
+    machine, tokenizer = this_machine(), load_tokenizer(base.name, base.revision)
+    model = add_adapter(load_base_model(base, machine), settings, seed)
+    budget = training_budget(
+        model,
+        max(map(len, objective.prompts)),
+        objective.scored_share(),
+        base.tokens_per_pass,
+        settings.activation_checkpointing,
+    )
+    if machine.device == "cuda" or budget.checkpointing:
+        log.info("  %d tokens a pass, checkpointing: %s", *astuple(budget))
+    arguments = trainer_arguments(settings, machine, budget.checkpointing, seed, folder)
+    return TreeTrainer(model, tokenizer, arguments, objective, budget.tokens_per_pass, team)
 
 
 def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
@@ -40,6 +71,8 @@ def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
         # peft would copy each input to float32, only for autocast to cast it back.
         if hasattr(module, "cast_input_dtype_enabled"):
             module.cast_input_dtype_enabled = False
+    if base.device.type == "cpu":
+        use_cpu_layers(model)
     return model
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from prc_emo.hardware import Machine, this_machine
-from prc_emo.model.attention import TreePattern
+from prc_emo.model.attention import SteadyPattern, TreePattern
 from prc_emo.model.decoding import start_decoding
 from prc_emo.model.likelihood import Completion, log_likelihoods, passes, takes_trees
 from prc_emo.model.loading import load_base_model
@@ -145,6 +145,18 @@ def test_building_on_the_last_prompt_gives_what_reading_it_whole_does(pair, rows
     prompts = [row % 97 for row in rows]
     found = np.concatenate([scorer.next_scores(prompt, recall) for prompt in prompts])
     np.testing.assert_allclose(found, scorer.scores(prompts), atol=1e-4)
+
+
+@pytest.mark.parametrize("offset", [0, 100, -100])
+def test_bfloat16_attention_is_right_however_large_the_scores(offset):
+    tree = build_tree(dialogue_prompts())
+    ends, positions = torch.tensor(tree.ends), torch.tensor(tree.positions)
+    torch.manual_seed(0)
+    query, key, value = (torch.randint(-1, 2, (1, n, len(ends), 8)).float() for n in (4, 2, 2))
+    query[:, :2, :, 0], key[..., 0] = offset, 1
+    found = SteadyPattern(ends, positions, 0)(0, *(x.bfloat16() for x in (query, key, value)), 1)
+    expected = TreePattern(ends, torch.float32)(0, query, key, value, 1)
+    torch.testing.assert_close(found.float(), expected, atol=0.02, rtol=0)
 
 
 def test_in_bfloat16_a_score_does_not_depend_on_its_neighbours(folders, pair):

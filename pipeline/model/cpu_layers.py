@@ -1,0 +1,101 @@
+"""Layers that give what the stock ones give, with fewer passes over memory.
+
+A CPU has no fused kernels for the stock ones, and spends longer in them than in matrix products.
+"""
+
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+POOL = 2**20
+ROW_SHIFT = 37
+PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
+
+
+@cache
+def _pool(dropout: float, dtype: torch.dtype, size: int) -> Tensor:
+    draws = torch.rand(size, generator=torch.Generator().manual_seed(0))
+    return (draws >= dropout).to(dtype)
+
+
+def dropout_mask(rows: int, width: int, dropout: float, dtype: torch.dtype) -> Tensor:
+    """Zeros and ones, as overlapping windows at a random place in one long random row.
+
+    The entries of any one row or column are independent. Drawing them all is slow.
+    """
+    size = POOL * (2 + (rows * ROW_SHIFT + width) // POOL)
+    offset = int(torch.randint(POOL, ()))
+    return _pool(dropout, dtype, size).as_strided((rows, width), (ROW_SHIFT, 1), offset)
+
+
+class _Lora(torch.autograd.Function):
+    """x W' + bias + scale (x * mask) A' B', with W and the bias frozen."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, a: Tensor, b: Tensor, base: Any, scale: float, mask: Any
+    ) -> Any:
+        a, b = a.to(x.dtype), b.to(x.dtype)
+        low = ((x if mask is None else x * mask) @ a.T).mul_(scale)
+        ctx.save_for_backward(x, a, b, low)
+        ctx.others = base.weight, scale, mask
+        return torch.nn.functional.linear(x, base.weight, base.bias).addmm_(low, b.T)
+
+    @staticmethod
+    def backward(ctx: Any, change: Tensor) -> Any:
+        (x, a, b, low), (weight, scale, mask) = ctx.saved_tensors, ctx.others
+        change = change.contiguous()
+        of_low = (change @ b).mul_(scale)
+        of_x = None
+        if ctx.needs_input_grad[0]:
+            of_x = of_low @ a
+            of_x = (of_x if mask is None else of_x.mul_(mask)).addmm_(change, weight)
+        of_a = of_low.T @ (x if mask is None else x * mask)
+        return of_x, of_a, (low.T @ change).T, None, None, None
+
+
+def _lora_forward(layer: Any, x: Tensor) -> Any:
+    [name] = layer.active_adapters
+    rows = x.flatten(0, -2).to(layer.base_layer.weight.dtype)
+    dropout = getattr(layer.lora_dropout[name], "p", 0) if layer.training else 0
+    output = _Lora.apply(  # type: ignore[no-untyped-call]
+        *(rows, layer.lora_A[name].weight, layer.lora_B[name].weight, layer.base_layer),
+        layer.scaling[name] / (1 - dropout),
+        dropout_mask(len(rows), x.shape[-1], dropout, rows.dtype) if dropout else None,
+    )
+    return output.unflatten(0, x.shape[:-1])
+
+
+class _RmsNorm(torch.autograd.Function):
+    """With a frozen weight. Autograd would keep, and work through, several float32 copies."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float) -> Any:
+        exact = x.to(torch.float32, copy=True)
+        squares = torch.linalg.vector_norm(exact, dim=-1, keepdim=True).square_()
+        scale = squares.div_(x.shape[-1]).add_(epsilon).rsqrt_()
+        unit = exact.mul_(scale).to(x.dtype)
+        ctx.save_for_backward(unit, weight, scale.to(x.dtype))
+        return unit * weight
+
+    @staticmethod
+    def backward(ctx: Any, change: Tensor) -> Any:
+        unit, weight, scale = ctx.saved_tensors
+        of_unit = change * weight
+        along = (of_unit * unit).sum(-1, keepdim=True)
+        return of_unit.addcmul_(unit, along, value=-1 / unit.shape[-1]).mul_(scale), None, None
+
+
+def _norm_forward(layer: Any, x: Tensor) -> Any:
+    return _RmsNorm.apply(x, layer.weight, layer.variance_epsilon)  # type: ignore[no-untyped-call]
+
+
+def use_cpu_layers(model: Any) -> None:
+    """For a model whose only trained weights, if any, are one plain LoRA adapter's."""
+    for layer in model.modules():
+        if type(layer).__name__ in PLAIN_NORMS:
+            layer.forward = partial(_norm_forward, layer)
+        elif type(getattr(layer, "base_layer", None)) is torch.nn.Linear:
+            layer.forward = partial(_lora_forward, layer)

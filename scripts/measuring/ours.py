@@ -1,0 +1,60 @@
+"""The product's own training and scoring, on a workload."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from transformers import TrainerCallback
+
+from prc_emo.hardware import this_machine
+from prc_emo.model.loading import load_base_model
+from prc_emo.model.memory import scoring_budget
+from prc_emo.model.scoring import LocalScorer
+from prc_emo.model.settings import ModelSettings
+from prc_emo.training.objective import Objective
+from prc_emo.training.settings import TrainSettings
+from prc_emo.training.steps import Step
+from prc_emo.training.trainer import make_trainer
+
+from .meter import Lap, Meter
+from .workload import Workload
+
+
+def train(
+    base: ModelSettings, work: Workload, kind: str, rounds: Sequence[Sequence[list[int]]]
+) -> list[Lap]:
+    """A round is several steps."""
+    steps = [Step(1, examples) for some in rounds for examples in some]
+    labels = len(work.answers.trained)
+    targets = [np.eye(labels)] * len(steps)
+    objective = Objective(
+        work.prompts[kind], work.gold, work.answers.trained, steps, targets, [1] * labels, False
+    )
+    ends = dict(zip(accumulate(map(len, rounds)), rounds, strict=True))
+    with TemporaryDirectory() as folder:
+        trainer = make_trainer(base, TrainSettings(report_to="none"), objective, 0, Path(folder))
+        meter = Meter(trainer.model)
+
+        class Timing(TrainerCallback):  # type: ignore[misc]
+            def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+                if state.global_step in ends:
+                    meter.lap(sum(map(len, ends[state.global_step])))
+
+        trainer.add_callback(Timing())
+        trainer.train()
+    return meter.laps
+
+
+def predict(
+    base: ModelSettings, work: Workload, kind: str, rounds: Sequence[Sequence[int]]
+) -> list[Lap]:
+    model = load_base_model(base, this_machine())
+    budget = base.tokens_per_pass or scoring_budget(model, max(map(len, work.prompts[kind])))
+    scorer, meter = LocalScorer(model, work.answers.scored, budget), Meter(model)
+    for examples in rounds:
+        scorer.scores([work.prompts[kind][example] for example in examples])
+        meter.lap(len(examples))
+    return meter.laps
