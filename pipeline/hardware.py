@@ -43,12 +43,15 @@ def parameter_count(name: str) -> float:
     return float(size[1]) * {"b": 1e9, "m": 1e6}[size[2]] if size else 0
 
 
+def memory_needed(name: str, four_bit: bool, machine: Machine) -> float:
+    weights = parameter_count(name) * (0.75 if four_bit else machine.dtype.itemsize)
+    return weights * (1 + WORKING_SHARE) + WORKING_MEMORY
+
+
 def require_fit(name: str, four_bit: bool, machine: Machine, advice: str) -> None:
     """Refuse a model that is plainly too large. Passing is no promise that it fits."""
-    parameters = parameter_count(name)
-    weights = parameters * (0.75 if four_bit else machine.dtype.itemsize)
-    needed = weights * (1 + WORKING_SHARE) + WORKING_MEMORY
-    if machine.device == "cpu" and parameters > LARGEST_CPU_MODEL:
+    needed = memory_needed(name, four_bit, machine)
+    if machine.device == "cpu" and parameter_count(name) > LARGEST_CPU_MODEL:
         cause = "needs a CUDA GPU, and this machine has none"
     elif needed > machine.memory:
         holder = "GPU" if machine.device == "cuda" else "machine"

@@ -5,6 +5,7 @@ speed. Without a GPU it runs at toy size. It exits with 1 if a check fails.
 """
 
 import argparse
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,13 @@ from measuring.contest import CAP_VARIABLE, CONTENDERS, alone, contest
 from prc_emo.model.settings import ModelSettings
 from prc_emo.storage import write_json
 
-PEAK_GIB = 22
+LIMITS = {
+    ("float32", "largest_difference"): 1e-3,
+    ("float32", "gradient_error"): 1e-3,
+    ("nf4", "largest_difference"): 0.25,
+    ("nf4", "gradient_error"): 0.1,
+    ("memory", "peak_gib"): 22,
+}
 LEAST_RATIO = 3
 
 
@@ -33,24 +40,31 @@ def check(name: str, toy: bool, folder: Path, options: argparse.Namespace) -> di
     four_bit = {"quantization": "nf4"}
     # A step so large that it fills its passes.
     crowded = replace(work, steps=[[e for step in work.steps[: 2 if toy else 8] for e in step]] * 2)
-    found = {
-        "float32": apart(checks.tree_against_rows, shallow, work, True),
-        "nf4": apart(checks.tree_against_rows, shallow.model_copy(update=four_bit), work, False),
-        "attention_ms": apart(checks.against_flex, config, work),
-        "peak_gib": apart(checks.peak, whole.model_copy(update=four_bit), crowded),
+    probes = {
+        "float32": (checks.tree_against_rows, shallow, work, True),
+        "nf4": (checks.tree_against_rows, shallow.model_copy(update=four_bit), work, False),
+        "memory": (checks.peak, whole.model_copy(update=four_bit), crowded),
+        "attention_ms": (checks.against_flex, config, work),
     }
-    print(*(f"{key}: {value}" for key, value in found.items()), sep="\n")
+    found: dict[str, Any] = {}
+    for title, probe in probes.items():
+        try:
+            found[title] = apart(*probe)
+        except Exception as error:  # time on a GPU is dear, so the other figures are still taken
+            found[title] = {"error": repr(error)[:500]}
+        print(f"{title}: {found[title]}", flush=True)
     base = whole if toy else whole.model_copy(update=four_bit)
     found |= contest(base, work, 1 if toy else options.repeats, options.only, apart)
-    passed = {
-        "float32 likelihoods": found["float32"]["largest_difference"] < 1e-3,
-        "float32 gradients": found["float32"]["gradient_error"] < 1e-3,
-        "nf4 likelihoods": found["nf4"]["largest_difference"] < 0.25,
-        "nf4 gradients": found["nf4"]["gradient_error"] < 0.1,
-        "peak memory": toy or found["peak_gib"] <= PEAK_GIB,
-        "speed": toy or found["ratios"].get("train_vs_reference", 0) >= LEAST_RATIO,
-    }
-    return found | {"failed": [title for title, good in passed.items() if not good]}
+    failed = [
+        f"{title} {figure}"
+        for (title, figure), limit in LIMITS.items()
+        if not found[title].get(figure, math.inf) <= limit
+    ]
+    if (ratio := found["ratios"].get("train_vs_reference")) is None:
+        print("Training speed was not compared with the reference's.")
+    elif ratio < LEAST_RATIO and not toy:
+        failed.append("training speed")
+    return found | {"failed": failed}
 
 
 def main() -> None:

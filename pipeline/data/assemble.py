@@ -36,7 +36,7 @@ class _Draft:
 
 
 def assemble(
-    table: Table, held: str | None, settings: SourceSettings, spans: Spans
+    table: Table, held: str | None, settings: SourceSettings, spans: Spans, training: bool = True
 ) -> list[Dialogue]:
     """`held` is the split that the whole table holds, if it is one."""
     found = require_columns(table, Columns() if table.standard else settings.columns)
@@ -51,7 +51,7 @@ def assemble(
             name, turn, speaker, text, label, split, group = _cells(cells, places, width)
             text, gold = _utterance(text), _label(label, settings.labels)
             if not text:
-                if gold:
+                if gold and training:
                     raise ValueError(f'the text is empty, but has the label "{gold}".')
                 if any(str(cell).strip() for cell in cells):
                     blank.append(number)

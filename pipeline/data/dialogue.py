@@ -78,8 +78,12 @@ def load_split(run: Path, split: str) -> list[Dialogue]:
 
 def load_taught(run: Path, split: str) -> list[Dialogue]:
     """The same, with the labels and dialogues that a teacher has added to it."""
+    return _load(taught_file(run, split))
+
+
+def taught_file(run: Path, split: str) -> Path:
     path = run / "teacher" / f"{split}.jsonl"
-    return _load(path) if path.exists() else load_split(run, split)
+    return path if path.exists() else run / "data" / path.name
 
 
 def _load(path: Path) -> list[Dialogue]:

@@ -10,10 +10,8 @@ from safetensors.numpy import save_file
 
 from ..data.dialogue import (
     Dialogue,
-    is_distinctive,
     load_labels,
     load_split,
-    load_taught,
     plain_rows,
 )
 from ..data.settings import DataSettings
@@ -22,6 +20,7 @@ from ..data.stage import read_splits
 from ..errors import UserError
 from ..storage import write_json, write_jsonl
 from .inputs import UNLABELLED, teacher_run, unlabelled_source
+from .leaks import HeldOut
 from .settings import TeacherSettings
 
 log = logging.getLogger(__name__)
@@ -34,12 +33,22 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     from ..serving.recognizer import EmotionRecognizer
 
     teacher, labels = teacher_run(settings.run), load_labels(run)
-    _check_teacher(teacher, run)
+    if set(theirs := load_labels(teacher)) != set(labels):
+        raise UserError(
+            f"The teacher's labels are {', '.join(theirs)}, and this recipe's are "
+            f"{', '.join(labels)}. They must be the same."
+        )
+    # From the source, since the run's own files have neither groups nor unlabelled dialogues.
+    splits, _ = read_splits(data)
+    held_out = HeldOut(splits["dev"] + splits["test"], splits["train"])
+    held_out.check_teacher(teacher)
     dialogues = load_split(run, "train")
     if settings.unlabelled:
-        dialogues += _unlabelled(settings, data, dialogues)
+        found = read_dialogues(unlabelled_source(settings, data), UNLABELLED)
+        dialogues += _new_among(found, dialogues, held_out)[: data.limit]
     changes = {"knowledge": settings.knowledge, "scoring": settings.scoring.model_dump()}
     with EmotionRecognizer(teacher, changes) as recognizer:
+        recognizer.prompter.split = "train"
         predictions = recognizer.in_turns(lambda: dialogues)
         rows = np.array([[p.probabilities[label] for label in labels] for p in predictions])
     turns = list(plain_rows(dialogues))
@@ -54,52 +63,16 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     log.info("  %d utterances, %d of them model-labelled", len(turns), summary["model_labelled"])
 
 
-def _check_teacher(teacher: Path, run: Path) -> None:
-    theirs, ours = load_labels(teacher), load_labels(run)
-    if set(theirs) != set(ours):
-        raise UserError(
-            f"The teacher's labels are {', '.join(theirs)}, and this recipe's are "
-            f"{', '.join(ours)}. They must be the same."
-        )
-    # A benchmark may repeat a training dialogue in its test set, which is not the teacher's doing.
-    learnt = _wordings(load_taught(teacher, "train")) - _wordings(load_split(run, "train"))
-    for split in ("dev", "test"):
-        if seen := [d.id for d in load_split(run, split) if d.wording in learnt]:
-            raise UserError(
-                f"The teacher was trained on {len(seen)} of this recipe's {split} dialogues (\""
-                f"{seen[0]}\" is one), which would leak into the student's score. Give both the "
-                "same data settings."
-            )
-
-
-def _wordings(dialogues: Sequence[Dialogue]) -> set[str]:
-    return {dialogue.wording for dialogue in dialogues if is_distinctive(dialogue.wording)}
-
-
-def _unlabelled(
-    settings: TeacherSettings, data: DataSettings, train: Sequence[Dialogue]
+def _new_among(
+    found: Sequence[Dialogue], train: Sequence[Dialogue], held_out: HeldOut
 ) -> list[Dialogue]:
-    """The file is often an export of all chats, with the dev and test ones among them.
-
-    One may have grown since it was labelled, so a dialogue is known by its opening too.
-    """
-    splits, _ = read_splits(data)
-    held_out = splits["dev"] + splits["test"]
-    groups = {dialogue.group for dialogue in held_out} - {None}
-    openings = _wordings(held_out)
-    lengths = {len(dialogue.turns) for dialogue in held_out}
-    known = {dialogue.wording for dialogue in (*held_out, *train)}
-    found = read_dialogues(unlabelled_source(settings, data), UNLABELLED)
-    kept: list[Dialogue] = []
-    for dialogue in found:
-        lines = dialogue.wording.split("\n")
-        grown = any("\n".join(lines[:n]) in openings for n in lengths if n < len(lines))
-        barred = grown or dialogue.group in groups or dialogue.split in ("dev", "test")
-        if not barred and dialogue.wording not in known:
-            turns = tuple(replace(turn, label=None) for turn in dialogue.turns)
-            kept.append(Dialogue(f"unlabelled-{len(kept)}-{dialogue.id}", turns))
+    known = {dialogue.wording for dialogue in train}
+    new = [d for d in found if d.wording not in known and not held_out.resembles(d)]
     log.info(
-        "  %d unlabelled dialogues; %d more are in the recipe's splits, or held-out groups",
-        *(len(kept), len(found) - len(kept)),
+        "  %d unlabelled dialogues; %d more are in training already, or resemble dev or test",
+        *(len(new), len(found) - len(new)),
     )
-    return kept[: data.limit]
+    return [
+        Dialogue(f"unlabelled-{n}-{d.id}", tuple(replace(turn, label=None) for turn in d.turns))
+        for n, d in enumerate(new)
+    ]

@@ -78,6 +78,7 @@ def load_base_model(settings: ModelSettings, machine: Machine) -> Any:
             quantization_config=quantization,
             use_safetensors=True,
         )
+    model.requires_grad_(False)
     for module in model.modules():
         # With this on, an evaluation pass repacks 4-bit weights and later gradients are wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):

@@ -23,8 +23,8 @@ SCORES_AT_ONCE = 2**24
 @dataclass(frozen=True)
 class Query:
     text: str
-    dialogue_key: str = ""  # a new conversation is none of the bank's
-    turn: int = 0
+    dialogue_key: str  # empty for a new conversation, which is none of the bank's
+    turn: int
 
     @cached_property
     def distinctive_wording(self) -> str | None:

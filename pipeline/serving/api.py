@@ -12,7 +12,6 @@ from typing import Any
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,7 +25,6 @@ from .prompter import Passage
 log = logging.getLogger(__name__)
 
 MAX_TURNS = 1000
-LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
 EXAMPLE = [{"speaker": "Ann", "text": "I got the job!"}, {"speaker": "Bob", "text": "No way!"}]
 
 
@@ -61,7 +59,7 @@ class Fault(BaseModel):
 FAULTS: dict[int | str, dict[str, Any]] = {
     status: {"model": Fault, "description": meaning}
     for status, meaning in {
-        400: "The body cannot be parsed.",
+        400: "The body cannot be parsed, or the host name is not a local one.",
         401: "The key is missing or wrong.",
         413: "The body is too large, or has too many turns to label.",
         422: "The body is not as described, or an utterance does not fit in a prompt.",
@@ -74,9 +72,6 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
     recognizer = batcher.recognizer
     app = FastAPI(title="prc-emo", version=version("prc-emo"), redoc_url=None)
     app.add_middleware(Gate, key=key)
-    if not key:
-        # Or any web page could reach this server, by giving its own name this machine's address.
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=LOOPBACK_NAMES)
     described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the Gate enforces it
     html = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
 

@@ -17,7 +17,7 @@ from ..data.settings import SourceSettings
 from ..data.source import read_dialogues
 from ..errors import UserError
 from ..exhaustion import explained_failures
-from ..hardware import this_machine
+from ..hardware import memory_needed, this_machine
 from ..model.folder import (
     ADAPTER,
     ADAPTER_CONFIG,
@@ -71,6 +71,10 @@ def export(model: Path, output: Path | None, merge: bool, overrides: Sequence[st
         expected = sample.probabilities(load_with_adapter(folder, manifest, machine))
         gc.collect()  # the card may hold only one model
         exported = _merge(folder, manifest, draft) if merge else manifest
+        if merge and memory_needed(str(draft), False, machine) > machine.memory:
+            machine = replace(
+                machine, device="cpu", dtype=torch.bfloat16
+            )  # it fitted only in 4 bits
         found = sample.probabilities(load_trained_model(draft, exported, machine))
         agreement = _agreement(expected, found, manifest)
         draft.replace(output)

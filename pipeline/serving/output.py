@@ -68,6 +68,8 @@ def json_lines(spool: Spool) -> Iterator[bytes]:
             role = own.get(place, "")
             if role == name == "text" or (not result and name == PLAIN.get(role)):
                 row[name] = cell_text(cell)
+                if isinstance(cell, list):
+                    row[_free(name, row)] = cell
             elif name == {**PLAIN, "label": "label"}.get(role):
                 if cell_text(cell) != cell_text(row["gold" if role == "label" else name]):
                     row[_free(name, row)] = cell
@@ -97,13 +99,14 @@ def _sheet(spool: Spool, labels: LabelSet, explain: bool) -> tuple[list[str], It
 def _column_names(part: Part, added: Sequence[str]) -> list[str]:
     names: list[str] = []
     taken = set(map(key, added))
+    gold = part.roles.get("label")
+    if renamed := gold is not None and key(part.header[gold]) == "label":
+        taken.add("gold")
     for place, name in enumerate(part.header or (*PLAIN.values(), "gold")):
-        if key(name) == "label" and part.roles.get("label") == place:
-            name = "gold"
         name = name or f"column_{place + 1}"
         while key(name) in taken or name in names:
             name = f"input_{name}"
-        names.append(name)
+        names.append("gold" if renamed and place == gold else name)
     return names + ["split"] * bool(part.split and "split" not in names)
 
 

@@ -15,7 +15,7 @@ from ..model.folder import Manifest
 from ..model.loading import fetching, load_tokenizer
 from ..model.scoring import GROUP
 from ..prompting.builder import Prompt, PromptBuilder
-from ..retrieval.entries import Demonstration
+from ..retrieval.entries import Demonstration, dialogue_key
 from ..retrieval.search import Bank, Query, exclusion
 from ..retrieval.vectors import Encoder
 from ..tokens import ChatEncoder
@@ -58,6 +58,7 @@ class Prompter:
         self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
         self.asker = Asker(manifest.knowledge, piecemeal=True)
         self.encoder = Encoder(manifest.retrieval)
+        self.split: str | None = None  # "train" if the dialogues may be the bank's own
 
     @cached_property
     def bank(self) -> Bank:
@@ -90,11 +91,16 @@ class Prompter:
         settings = self.manifest.retrieval
         if not settings.k:
             return repeat([])
-        texts = [p.dialogue.turns[turn].text for p in group for turn in p.turns]
-        vectors = self.encoder.encode(texts)
+        keys = [dialogue_key(p.dialogue) if self.split else "" for p in group]
+        queries = [
+            Query(p.dialogue.turns[turn].text, key, turn)
+            for p, key in zip(group, keys, strict=True)
+            for turn in p.turns
+        ]
+        vectors = self.encoder.encode([query.text for query in queries])
         if vectors.shape[1] != self.bank.vectors.shape[1]:
             raise UserError(f"{settings.encoder} is not the encoder that the bank was made with.")
         results = self.bank.search(
-            list(map(Query, texts)), vectors, settings.k, exclusion(settings.as_published)
+            queries, vectors, settings.k, exclusion(settings.as_published, self.split)
         )
         return ([Demonstration(entry.text, entry.label) for entry in found] for found in results)

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from ..data.dialogue import Dialogue, LabelSet, Turn
 from ..errors import UserError
 from ..exhaustion import explained_failures
+from ..knowledge.backends.interface import backend_name
 from ..knowledge.notes import Interpretation
 from ..model.folder import find_model
 from ..model.recall import Recall
@@ -25,6 +26,7 @@ from .messages import Chat, Explanation, Message, Recognition, describe_faults
 from .prompter import Passage, Prompter, in_groups
 from .settings import settings_in_use
 
+PASS_BESIDE_VLLM = 2048  # tokens; it leaves 2 GiB of the card
 _CHATS = TypeAdapter(list[Chat])
 
 
@@ -45,6 +47,11 @@ class EmotionRecognizer:
     ) -> Self:
         """`settings` are as on the command line, such as {"knowledge.base_url": "http://..."}."""
         recognizer = cls(Path(path).expanduser(), dotted(dict(settings or {}), Path()))
+        manifest = recognizer.manifest
+        local = manifest.knowledge.enabled and backend_name(manifest.knowledge) == "vllm"
+        if local and not manifest.base_model.tokens_per_pass:
+            base = manifest.base_model.model_copy(update={"tokens_per_pass": PASS_BESIDE_VLLM})
+            recognizer.manifest = manifest.model_copy(update={"base_model": base})
         # First, so that a knowledge LLM on the same card takes only what is left.
         recognizer.scorer  # noqa: B018
         return recognizer

@@ -47,7 +47,7 @@ class Spool:
         for table, split in read_tables(settings):
             first = self.rows
             for dialogue in assemble(
-                replace(table, rows=self._kept(table)), split, settings, spans
+                replace(table, rows=self._kept(table)), split, settings, spans, training=False
             ):
                 self.database.executemany(
                     "INSERT INTO turns VALUES (NULL, ?, ?, ?)",

@@ -11,7 +11,7 @@ from ..curriculum.schedule import plan_epochs, step_targets
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.stage import load_curriculum
 from ..curriculum.wheel import Wheel
-from ..data.dialogue import NEUTRAL, gold_labels, load_labels, load_split, load_taught
+from ..data.dialogue import NEUTRAL, gold_labels, load_labels, load_split, load_taught, taught_file
 from ..errors import UserError
 from ..evaluation.calibration import fit_temperature
 from ..evaluation.card import render_card
@@ -25,7 +25,7 @@ from ..model.settings import ModelSettings
 from ..prompting.settings import PromptSettings
 from ..prompting.stage import load_answers, load_prompts
 from ..retrieval.settings import RetrievalSettings
-from ..storage import read_json, write_json, write_text
+from ..storage import file_digest, read_json, write_json, write_text
 from ..team import Team
 from .monitor import Monitor
 from .objective import Objective, Teaching, label_weights
@@ -118,6 +118,7 @@ def run_stage(
         "precision": str(machine.dtype).removeprefix("torch."),
         "metric": metric,
         "utterances": len(gold),
+        "data_digest": file_digest(taught_file(run, "train")),
         "teacher": taught,
         "kept_epoch": monitor.best["epoch"],
         "epochs": [e | asdict(epochs[e["epoch"] - 1]) for e in monitor.epochs],

@@ -84,6 +84,6 @@ def against_flex(config: Any, work: Workload) -> dict[str, float]:
     return times
 
 
-def peak(base: ModelSettings, work: Workload) -> float:
+def peak(base: ModelSettings, work: Workload) -> dict[str, float]:
     ours.train(base, work, "default", [work.steps])
-    return peak_gib()
+    return {"peak_gib": peak_gib()}

@@ -1,13 +1,16 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from prc_emo.distillation.leaks import HeldOut
+from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.training.objective import Objective, Teaching
 from prc_emo.training.steps import Step
-from support import chats, json_lines, stages_run, write_csv
+from support import chats, dialogue, json_lines, stages_run, write_csv
 
 RUN = Path("run")
 
@@ -57,6 +60,34 @@ def test_unlabelled_dialogues_join_but_held_out_ones_do_not(command, quick, full
     assert stages_run(again) == ["train", "evaluate"]
     command("run", *quick)
     assert not (RUN / "teacher").exists()
+
+
+def test_a_held_out_dialogue_is_known_in_another_shape():
+    hello, lines = "A|Hello, how can I help you today?|", ["B|It broke|", "A|Did it fall down?|"]
+    held_out = HeldOut([dialogue(hello, *lines, "B|No|", name="t")], [dialogue(hello, "B|Bye|")])
+    assert held_out.resembles(dialogue("A|Chat started|", hello, *lines))
+    assert held_out.resembles(dialogue("B|It broke|", "A|Edited|", name="t"))
+    assert not held_out.resembles(dialogue(hello, "B|No|"))
+
+
+def test_a_teacher_does_not_retrieve_the_turns_that_it_labels(
+    command, quick, full_run, monkeypatch
+):
+    shown, original = [], PromptBuilder.prompt
+
+    def watch(self, dialogue, target, notes, examples):
+        shown.extend(e.text in {turn.text for turn in dialogue.turns} for e in examples)
+        return original(self, dialogue, target, notes, examples)
+
+    monkeypatch.setattr(PromptBuilder, "prompt", watch)
+    command("teacher", *quick, f"teacher.run={full_run[0]}", f"teacher.{full_run[1]}")
+    assert shown and not any(shown)
+
+
+def test_a_teacher_whose_data_changed_after_training_is_refused(command, quick, plain_run):
+    shutil.copytree(plain_run, "big")
+    command("prepare", *quick, "output=big", "data.limit=2")
+    assert "other data than" in command("teacher", *quick, "teacher.run=big", code=2).err
 
 
 def test_held_out_groups_stay_out(command, quick, plain_run, tmp_path):

@@ -3,9 +3,11 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from prc_emo.hardware import GIB
+from prc_emo.hardware import GIB, this_machine
 from prc_emo.model import memory
+from prc_emo.model.loading import load_base_model
 from prc_emo.model.memory import Budget, TokenCost, scoring_budget, training_budget
+from prc_emo.model.settings import ModelSettings
 from support import save_tiny_model
 
 QWEN3_8B = AutoConfig.for_model(
@@ -46,7 +48,8 @@ def test_checkpointing_and_the_pass_follow_the_room():
 
 
 def test_what_the_user_sets_stands(tiny_model, monkeypatch):
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
+    model = load_base_model(ModelSettings(name=tiny_model), this_machine())
+    assert not any(weight.requires_grad for weight in model.parameters())  # or they would take room
     assert training_budget(model, 100, 0.1, None, None) == Budget(4096, False)
     monkeypatch.setattr(memory, "room_for_passes", lambda _: 10**7)
     assert training_budget(model, 100, 0.1, 4096, None) == Budget(4096, True)

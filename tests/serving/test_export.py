@@ -102,9 +102,6 @@ def test_vllm_scores_as_this_process_does(command, quick, tmp_path, monkeypatch)
     gaps["merged"] = gap(predicted(command, "run-merged", run, *engine))
     command("evaluate", *real, *engine)
     gaps["evaluate"] = gap(json_lines(run / "predictions.jsonl"))
-    Path(os.environ.get("GAPS", "gaps")).write_text(
-        str({k: (v.mean(), v.max()) for k, v in gaps.items()})
-    )
     effect = gaps.pop("no adapter").mean()
     for name, found in gaps.items():
         assert 0 < found.mean() < effect / 10 and found.max() < 0.08, name

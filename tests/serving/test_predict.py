@@ -112,6 +112,21 @@ def test_chat_records_keep_their_other_fields(command, plain_run):
     assert line.items() >= (expected | {"text": "Item 1 is wonderful"}).items()
 
 
+def test_fields_with_like_names_and_rows_with_no_text_survive(command, plain_run):
+    own = {"_id": "a", "id": 7, "price_$": 3, "price_€": 4, "mood": "joy"}
+    parts = [{"type": "text", "text": "Hi"}, {"type": "image"}]
+    records = [
+        {"dialogue_id": "a", "role": "Ann", "text": parts, **own},
+        {"dialogue_id": "a", "role": "Ann", "text": "", **own},
+        {"conversation_id": "b", "ticket_id": "T1", "messages": []},
+    ]
+    Path("in.json").write_text(json.dumps(records))
+    first, blank, chat = map(json.loads, command("predict", plain_run, "in.json").out.splitlines())
+    assert first.items() >= (own | {"input_text": parts}).items() and first["label"]
+    assert blank.items() >= (own | {"label": None}).items()
+    assert (chat["dialogue_id"], chat["record.ticket_id"]) == ("b", "T1")
+
+
 def test_a_folder_of_splits_is_labelled_whole(command, plain_run):
     command("predict", plain_run, plain_run / "data", "-o", "out.csv")
     found = read_csv(Path("out.csv"))

@@ -107,12 +107,12 @@ def test_32_clients_get_the_answers_of_serial_calls(address):
         ({"dialogues": [[("Ann", "word " * 5000)]]}, 422, "does not fit"),
         ({"dialogues": [[("Ann", "Hi")] * 1001]}, 413, "limit is 1,000"),
         (b" " * (2**20 + 1), 413, "1,048,576 bytes"),
-        (iter([b" " * 2**19] * 3), 413, "1,048,576 bytes"),
+        (iter([b" " * 2**20] * 20), 413, "1,048,576 bytes"),
     ],
     ids=lambda value: str(value)[:12],
 )
 def test_a_bad_request_is_refused_and_the_server_stays_up(address, body, status, cause):
-    found, answer = call(f"{address}/predict", body, Connection="keep-alive")
+    found, answer = call(f"{address}/predict", body)
     assert (found, cause in answer["detail"]) == (status, True), answer
     assert call(f"{address}/predict", HELLO)[0] == 200
 

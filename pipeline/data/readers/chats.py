@@ -55,10 +55,10 @@ class Chats:
         del scalars[key(main)]
         shared = {f: v for f, v in scalars.items() if self._is(f, "split") or self._is(f, "group")}
         ids = [key(self.columns.dialogue)] if self.columns.dialogue else self.ids
-        known = [scalars[field] for field in ids if scalars.get(field) is not None]
-        shared[self.columns.dialogue or "dialogue_id"] = known[0] if known else number
+        known = [field for field in ids if scalars.get(field) is not None]
+        shared[self.columns.dialogue or "dialogue_id"] = scalars[known[0]] if known else number
         # The chat's other fields go along, under names that no turn's field has or could have.
-        used = {*shared, *ids, *map(key, beside), key(main)} - {"id"}
+        used = {*shared, *known[:1], *map(key, beside), key(main)}
         shared |= {f"{PREFIX}{f}": v for f, v in record.items() if key(f) not in used}
         return [
             {"position": index}
@@ -66,7 +66,7 @@ class Chats:
             | item
             | {field: values[index] for field, values in beside.items()}
             for index, item in enumerate(items)
-        ]
+        ] or [shared]
 
     def _is(self, field: str, role: str) -> bool:
         named = getattr(self.columns, role)

@@ -1,13 +1,14 @@
 """JSON, JSON Lines, Parquet and Hugging Face datasets: a record is a turn or a whole chat."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
 from ...errors import UserError
-from ..columns import key
+from ..columns import USUAL_NAMES, key
 from ..settings import Columns, SourceSettings
 from ..table import Row, Table
 from ..text import check_size, lines
@@ -87,6 +88,7 @@ def records_table(
     places: dict[str, int] = {}  # by each spelling of a field
     rows: list[Row] = []
     chats = Chats(columns)
+    roles = {*chain(*USUAL_NAMES.values()), *(key(name) for _, name in columns if name)}
     for number, record in records:
         try:
             turns = chats.turns(record, number)
@@ -95,7 +97,13 @@ def records_table(
         for turn in turns:
             for field in turn:
                 if field not in places:
-                    places[field] = places.setdefault(key(field), len(header))
+                    # Only a role's name may be spelt in several ways, and not in one record.
+                    same = (
+                        place
+                        for place, other in enumerate(header)
+                        if key(other) == key(field) and other not in turn
+                    )
+                    places[field] = next(same, len(header)) if key(field) in roles else len(header)
                     if places[field] == len(header):
                         header.append(field)
             cells: list[object] = [None] * len(header)

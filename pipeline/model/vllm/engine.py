@@ -9,10 +9,28 @@ from typing import Any
 SPARE_BYTES = 2 * 2**30
 
 
+def _free_share() -> float:
+    """Asked through NVML, since touching CUDA here would take memory and forbid forking."""
+    from vllm.platforms import current_platform
+    from vllm.utils.import_utils import import_pynvml
+
+    nvml = import_pynvml()
+    nvml.nvmlInit()
+    card = nvml.nvmlDeviceGetHandleByIndex(current_platform.device_id_to_physical_device_id(0))
+    memory = nvml.nvmlDeviceGetMemoryInfo(card)
+    nvml.nvmlShutdown()
+    if memory.free < 2 * SPARE_BYTES:
+        sys.exit(
+            f"Only {memory.free / 2**30:.1f} GiB of the GPU is free. If two vLLM engines are to "
+            "share it, lower scoring.gpu_memory, or name a server in knowledge.base_url."
+        )
+    return float((memory.free - SPARE_BYTES) / memory.total)
+
+
 def serve(descriptor: int) -> None:
-    import torch
     from vllm import LLM, SamplingParams
     from vllm.lora.request import LoRARequest
+    from vllm.platforms import current_platform
     from vllm.sampling_params import StructuredOutputsParams
 
     channel = socket.socket(fileno=descriptor)
@@ -20,14 +38,10 @@ def serve(descriptor: int) -> None:
     channel.set_inheritable(False)
     lines = channel.makefile(encoding="utf-8")
     options, adapter = json.loads(lines.readline())
-    if torch.cuda.device_count():
-        # Asked through NVML, since touching CUDA here would take memory and forbid forking.
-        from vllm.platforms import current_platform
-
-        total = current_platform.get_device_total_memory()
-        free = total - torch.cuda.device_memory_used(0) - SPARE_BYTES
-        options["gpu_memory_utilization"] = min(options["gpu_memory_utilization"], free / total)
+    if current_platform.is_cuda():
+        options["gpu_memory_utilization"] = min(options["gpu_memory_utilization"], _free_share())
     llm = LLM(**options, enable_prefix_caching=True)
+    channel.sendall(b"ready\n")
 
     def sampling(schema: str | None = None, **values: Any) -> Any:
         form = StructuredOutputsParams(json=schema) if schema else None

@@ -47,14 +47,17 @@ class VllmProcess:
                 start_new_session=True,
                 env={"VLLM_NO_USAGE_STATS": "1", "VLLM_LOGGING_LEVEL": "WARNING", **inherited},
             )
-        self._send([options, adapter])
+        try:
+            # Waited for, so that a second engine sees the memory that this one takes.
+            if not self._exchange([options, adapter]):
+                raise UserError(f"{ENDED}.")
+        except BaseException:
+            self.close()
+            raise
 
     def generate(self, requests: Iterable[tuple[list[int], dict[str, Any]]]) -> list[Output] | None:
         """A request is tokens and vllm.SamplingParams' options. None if the engine has ended."""
-        line = ""
-        with suppress(ConnectionError):
-            self._send(list(requests))
-            line = self.channel.readline()
+        line = self._exchange(list(requests))
         return [Output(*output) for output in json.loads(line)] if line else None
 
     def close(self) -> None:
@@ -66,5 +69,8 @@ class VllmProcess:
             os.killpg(self.child.pid, signal.SIGKILL)  # the engine's own children too
         self.child.wait()
 
-    def _send(self, message: object) -> None:
-        print(json.dumps(message), file=self.channel, flush=True)
+    def _exchange(self, message: object) -> str:
+        with suppress(ConnectionError):
+            print(json.dumps(message), file=self.channel, flush=True)
+            return self.channel.readline()
+        return ""

@@ -1,0 +1,61 @@
+"""Keep the student's dev and test dialogues out of all that it learns from.
+
+An export of all chats holds them in other shapes: longer, cut short, or with a line edited. So a
+dialogue is known by its passages, and not by its whole text.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from ..data.dialogue import Dialogue, is_distinctive, load_taught, taught_file
+from ..errors import UserError
+from ..storage import file_digest, read_json
+
+
+def _passages(dialogues: Sequence[Dialogue]) -> set[str]:
+    """Turns, and pairs of adjacent turns, that are too long to recur by chance."""
+    found = set()
+    for dialogue in dialogues:
+        lines = dialogue.wording.split("\n")
+        found |= {*lines, *map(" ".join, pairwise(lines))}
+    return set(filter(is_distinctive, found))
+
+
+class HeldOut:
+    def __init__(self, dialogues: Sequence[Dialogue], train: Sequence[Dialogue]) -> None:
+        self.dialogues = dialogues
+        # What the student's own training split has too, such as a stock greeting, tells nothing.
+        self.telltales = _passages(dialogues) - _passages(train)
+        self.wordings = {dialogue.wording for dialogue in dialogues}
+        self.turns = {(d.id, turn.text) for d in dialogues for turn in d.turns}
+        self.groups = {dialogue.group for dialogue in dialogues} - {None}
+
+    def resembles(self, dialogue: Dialogue) -> bool:
+        """Any sign is enough, as leaving an unlabelled dialogue out costs little."""
+        return (
+            dialogue.split in ("dev", "test")
+            or dialogue.group in self.groups
+            or dialogue.wording in self.wordings
+            or any((dialogue.id, turn.text) in self.turns for turn in dialogue.turns)
+            or not self.telltales.isdisjoint(_passages([dialogue]))
+        )
+
+    def check_teacher(self, teacher: Path) -> None:
+        trained_on = read_json(teacher / "training.json")["data_digest"]
+        if trained_on != file_digest(taught_file(teacher, "train")):
+            raise UserError(
+                f"{teacher} has other data than its model learnt from. Finish that run."
+            )
+        learnt = _passages(load_taught(teacher, "train"))
+        seen = []
+        for dialogue in self.dialogues:
+            telltales = _passages([dialogue]) & self.telltales
+            if telltales and 2 * len(telltales & learnt) >= len(telltales):
+                seen.append(dialogue.id)
+        if seen:
+            raise UserError(
+                f"The teacher was trained on {len(seen)} of this recipe's dev and test dialogues "
+                f'("{seen[0]}" is one), which would leak into the student\'s score. Train both '
+                "with the same data settings."
+            )
