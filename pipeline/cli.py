@@ -361,8 +361,6 @@ def _set_up_output() -> None:
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if Team.launched().leads else logging.ERROR)
     logger.propagate = False
-    # On import it warns of an optional CPU kernel that we would not use.
-    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 
 def main() -> None:

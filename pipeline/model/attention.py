@@ -1,6 +1,6 @@
 """Attention over a prefix tree that pays only for the keys a block of queries can see."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,18 +11,13 @@ NAME = "prefix_tree"
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
 KEY_MULTIPLE = 32
 CPU_BLOCK, GPU_BLOCK = 128, 512  # queries
-# Positions whose keys go into one product. With a block's own that makes at most 512 terms, which
-# oneDNN adds strictly in order.
-SPAN = 384
-ONES = 16  # columns; one would do, but is slower
-SAFE_SUMS = (1e-25, 1e25)
 
 # (layer, query, key, value, scaling) -> output. Inputs are [batch, heads, tokens, width], where
 # keys and values may have fewer heads, and the output is [batch, tokens, heads, width].
 Pattern = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 
 
-def _blocks(ends: Tensor, known: int, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+def blocks_of(ends: Tensor, known: int, size: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Each block's queries, and the keys that any of them sees.
 
     In depth-first order those are the block itself and its first node's ancestors. The first
@@ -36,11 +31,12 @@ def _blocks(ends: Tensor, known: int, size: int) -> Iterator[tuple[Tensor, Tenso
         )
 
 
-def _masked(
-    queries: Tensor, keys: Tensor, ends: Tensor, dtype: torch.dtype
-) -> tuple[Tensor, Tensor]:
+def sees(queries: Tensor, keys: Tensor, ends: Tensor) -> Tensor:
+    return (keys <= queries[:, None]) & (queries[:, None] < ends[keys])
+
+
+def masked(keys: Tensor, visible: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """The keys, padded, and what to add to their scores."""
-    visible = (keys <= queries[:, None]) & (queries[:, None] < ends[keys])
     padding = (0, -len(keys) % KEY_MULTIPLE)
     return pad(keys, padding), torch.where(pad(visible, padding), 0.0, -torch.inf).to(dtype)
 
@@ -48,7 +44,10 @@ def _masked(
 class TreePattern:
     def __init__(self, ends: Tensor, dtype: torch.dtype, known: int = 0) -> None:
         self.size = GPU_BLOCK if ends.is_cuda else CPU_BLOCK
-        blocks = [_masked(*block, ends, dtype) for block in _blocks(ends, known, self.size)]
+        blocks = [
+            masked(keys, sees(queries, keys, ends), dtype)
+            for queries, keys in blocks_of(ends, known, self.size)
+        ]
         self.keys = torch.cat([keys for keys, _ in blocks])
         self.masks = [mask for _, mask in blocks]
 
@@ -73,61 +72,6 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: fl
     scores = (query * scaling).reshape(batch, shared_heads, -1, width) @ key.mT
     scores.detach().view(-1, *mask.shape).add_(mask)  # a constant, so the gradient is unchanged
     return (scores.softmax(-1) @ value).view(query.shape)
-
-
-class SteadyPattern:
-    """For scoring in bfloat16 on a CPU: a prompt's result does not depend on the rest of the tree.
-
-    A sum taken in another order now and then rounds the other way, and through the layers that
-    grows until labels change. So every sum over keys is a matrix product, to which masked keys add
-    exact zeros, and it is cut at fixed positions.
-    """
-
-    def __init__(self, ends: Tensor, positions: Tensor, known: int) -> None:
-        self.blocks = []
-        for queries, keys in _blocks(ends, known, CPU_BLOCK):
-            spans = positions[keys] // SPAN
-            parts = [
-                _masked(queries, keys[spans == n], ends, torch.bfloat16) for n in spans.unique()
-            ]
-            self.blocks.append([(keys, mask if mask.any() else None) for keys, mask in parts])
-
-    def __call__(
-        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scaling: float
-    ) -> Tensor:
-        _, heads, length, width = query.shape
-        # Columns of ones make the product give the softmax's denominator too.
-        key, value = key[0].contiguous(), pad(value[0], (0, ONES), value=1)
-        output = query.new_empty(1, length, heads, width)
-        places = zip(query[0].split(CPU_BLOCK, 1), output[0].split(CPU_BLOCK), strict=True)
-        for (queries, place), parts in zip(places, self.blocks, strict=True):
-            grouped = (queries * scaling).reshape(len(key), -1, width)
-            sums = _weighted_sums(grouped, key, value, parts).view(heads, len(place), -1)
-            place.transpose(0, 1).copy_(sums[..., :width].div_(sums[..., -1:]))
-        return output
-
-
-def _weighted_sums(query: Tensor, key: Tensor, value: Tensor, parts: list[Any]) -> Tensor:
-    """bfloat16 has float32's range, so most queries need not have their largest score taken off."""
-
-    def scores() -> Iterator[Tensor]:
-        for keys, mask in parts:
-            found = torch.bmm(query, key.index_select(1, keys).mT)
-            if mask is not None:
-                found.view(-1, *mask.shape).add_(mask)
-            yield found
-
-    def total(exponents: Iterable[Tensor]) -> Tensor:
-        values = (value.index_select(1, keys) for keys, _ in parts)
-        first, *others = map(torch.bmm, (x.exp_() for x in exponents), values)
-        return sum(others, first.float())
-
-    sums = total(scores())
-    safe = sums[..., -1:].clamp(*SAFE_SUMS) == sums[..., -1:]
-    if safe.all():
-        return sums
-    largest = torch.cat(list(scores()), -1).amax(-1, keepdim=True).masked_fill_(safe, 0)
-    return total(x.sub_(largest) for x in scores())
 
 
 def pattern_attention(

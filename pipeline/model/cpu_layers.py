@@ -11,7 +11,8 @@ from torch import Tensor
 
 POOL = 2**20
 ROW_SHIFT = 37
-PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
+# Their norms and feed-forward blocks are all the same.
+FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3")
 
 
 @cache
@@ -92,10 +93,21 @@ def _norm_forward(layer: Any, x: Tensor) -> Any:
     return _RmsNorm.apply(x, layer.weight, layer.variance_epsilon)  # type: ignore[no-untyped-call]
 
 
+def _feed_forward(layer: Any, x: Tensor) -> Any:
+    if torch.is_grad_enabled() or layer.config.hidden_act != "silu":
+        return type(layer).forward(layer, x)
+    return layer.down_proj(
+        torch.nn.functional.silu(layer.gate_proj(x), True).mul_(layer.up_proj(x))
+    )
+
+
 def use_cpu_layers(model: Any) -> None:
     """For a model whose only trained weights, if any, are one plain LoRA adapter's."""
     for layer in model.modules():
-        if type(layer).__name__ in PLAIN_NORMS:
+        kind = type(layer).__name__
+        if kind in (f"{family}RMSNorm" for family in FAMILIES):
             layer.forward = partial(_norm_forward, layer)
+        elif kind in (f"{family}MLP" for family in FAMILIES):
+            layer.forward = partial(_feed_forward, layer)
         elif type(getattr(layer, "base_layer", None)) is torch.nn.Linear:
             layer.forward = partial(_lora_forward, layer)

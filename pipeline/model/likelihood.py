@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from . import attention
+from .steady import SteadyPattern
 from .tree import Nodes, Tokens, build_tree, shared_length
 
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
@@ -129,5 +130,5 @@ def log_likelihoods(
 
 def _pattern(batch: Pass, ends: Tensor, dtype: torch.dtype) -> attention.Pattern:
     if dtype == torch.bfloat16 and not ends.is_cuda and not torch.is_grad_enabled():
-        return attention.SteadyPattern(ends, batch.position_ids[0], batch.known)
+        return SteadyPattern(ends, batch.position_ids[0], batch.known)
     return attention.TreePattern(ends, dtype, batch.known)

@@ -1,5 +1,6 @@
 """Load a base model and its tokenizer for this machine."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,9 +20,12 @@ from transformers.utils.hub import resolve_revision
 from ..errors import UserError
 from ..hardware import Machine
 from . import attention
+from .cpu_layers import use_cpu_layers
 from .settings import ModelSettings
 
 AttentionInterface.register(attention.NAME, attention.pattern_attention)
+# On import it warns of an optional CPU kernel that we would not use.
+logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 
 @contextmanager
@@ -78,11 +82,12 @@ def load_base_model(settings: ModelSettings, machine: Machine) -> Any:
             quantization_config=quantization,
             use_safetensors=True,
         )
-    model.requires_grad_(False)
     for module in model.modules():
         # With this on, an evaluation pass repacks 4-bit weights and later gradients are wrong.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     if has_plain_attention(model):
         model.set_attn_implementation(attention.NAME)
+    if machine.device == "cpu":
+        use_cpu_layers(model)
     return model

@@ -1,4 +1,4 @@
-"""What a pass costs in memory, and so how large it may be. docs/performance.md has the sums."""
+"""What a pass costs in memory, and so how large it may be. docs/scale.md has the sums."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -75,9 +75,8 @@ class TokenCost:
         return Budget(max(fitting(checkpointing), 1), checkpointing)
 
 
-def room_for_passes(model: Any) -> float:
-    """In bytes of 16-bit activations, after the adapter's training state."""
-    adapter = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+def room_for_passes(model: Any, trained: int = 0) -> float:
+    """In bytes of 16-bit activations, after the training state of so many weights."""
     if model.device.type == "cuda":
         torch.cuda.empty_cache()
         free, total = torch.cuda.mem_get_info()
@@ -86,7 +85,7 @@ def room_for_passes(model: Any) -> float:
     else:
         room = CPU_SHARE * psutil.virtual_memory().total
     itemsize = model.get_input_embeddings().weight.itemsize
-    return float((room - BYTES_PER_ADAPTER_WEIGHT * adapter) * 2 / itemsize)
+    return float((room - BYTES_PER_ADAPTER_WEIGHT * trained) * 2 / itemsize)
 
 
 def training_budget(
@@ -97,7 +96,8 @@ def training_budget(
     checkpointing: bool | None,
 ) -> Budget:
     """What the user has not set is chosen from the memory that there is."""
-    cost, room = TokenCost.of(model.config, longest), room_for_passes(model)
+    trained = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    cost, room = TokenCost.of(model.config, longest), room_for_passes(model, trained)
     if tokens_per_pass is None:
         largest = LARGEST_PASS[model.device.type]
         return cost.budget(room, longest, scored_share, largest, checkpointing)

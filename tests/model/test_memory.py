@@ -49,9 +49,8 @@ def test_checkpointing_and_the_pass_follow_the_room():
 
 def test_what_the_user_sets_stands(tiny_model, monkeypatch):
     model = load_base_model(ModelSettings(name=tiny_model), this_machine())
-    assert not any(weight.requires_grad for weight in model.parameters())  # or they would take room
     assert training_budget(model, 100, 0.1, None, None) == Budget(4096, False)
-    monkeypatch.setattr(memory, "room_for_passes", lambda _: 10**7)
+    monkeypatch.setattr(memory, "room_for_passes", lambda *_: 10**7)
     assert training_budget(model, 100, 0.1, 4096, None) == Budget(4096, True)
     assert training_budget(model, 100, 0.1, 4096, False) == Budget(4096, False)
     assert training_budget(model, 100, 0.1, 64, None) == Budget(64, False)

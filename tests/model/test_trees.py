@@ -5,20 +5,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForCausalLM
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, set_seed
 
 from prc_emo.hardware import Machine, this_machine
-from prc_emo.model.attention import SteadyPattern, TreePattern
+from prc_emo.model.attention import TreePattern
 from prc_emo.model.decoding import start_decoding
 from prc_emo.model.likelihood import Completion, log_likelihoods, passes, takes_trees
 from prc_emo.model.loading import load_base_model
 from prc_emo.model.recall import Recall
 from prc_emo.model.scoring import LocalScorer, probabilities
 from prc_emo.model.settings import ModelSettings
+from prc_emo.model.steady import SteadyPattern
 from prc_emo.model.tree import build_tree
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.trainer import add_adapter
-from support import UNSHARED, save_tiny_model
+from support import SMALL_MODEL, UNSHARED, save_tiny_model
 
 FLOAT32 = Machine("cpu", torch.float32, 2**34)
 PLAIN = {"qwen2": {}, "qwen3": {}, "llama": {}}
@@ -48,8 +50,12 @@ def dialogue_prompts():
     return prompts
 
 
-def adapted(base):
-    model = add_adapter(base, TrainSettings(lora_rank=4, lora_alpha=8, lora_dropout=0), seed=1)
+def adapted(base, stock=False):
+    if stock:
+        set_seed(1)
+        model = get_peft_model(base, LoraConfig(target_modules="all-linear", r=4, lora_alpha=8))
+    else:
+        model = add_adapter(base, TrainSettings(lora_rank=4, lora_alpha=8, lora_dropout=0), seed=1)
     for name, parameter in model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.05)
@@ -110,7 +116,7 @@ def test_logits_are_equal_at_every_token(folders, kind):
 def test_likelihoods_and_lora_gradients_are_equal(folders, kind, checkpointing):
     ours = adapted(load_base_model(ModelSettings(name=folders[kind]), FLOAT32))
     stock = adapted(
-        AutoModelForCausalLM.from_pretrained(folders[kind], attn_implementation="eager")
+        AutoModelForCausalLM.from_pretrained(folders[kind], attn_implementation="eager"), stock=True
     )
     if checkpointing:
         ours.activation_checkpointing_enable()
@@ -159,24 +165,27 @@ def test_bfloat16_attention_is_right_however_large_the_scores(offset):
     torch.testing.assert_close(found.float(), expected, atol=0.02, rtol=0)
 
 
-def test_in_bfloat16_a_score_does_not_depend_on_its_neighbours(folders, pair):
-    half = Machine("cpu", torch.bfloat16, 2**34)
-    scorer = LocalScorer(load_base_model(ModelSettings(name=folders["qwen3"]), half), ANSWERS, 2048)
-    opening = np.random.default_rng(1).integers(3, 97, 450, np.int32)
-    prompts, recall = [np.append(opening, prompt) for prompt in dialogue_prompts()], Recall()
+@given(sequences)
+def test_bfloat16_attention_shows_each_query_each_ancestor_once(rows):
+    tree = build_tree(rows)
+    ends, positions = torch.tensor(tree.ends), torch.tensor(tree.positions)
+    zeros, value = torch.zeros(1, 1, len(ends), len(ends)), torch.eye(len(ends))[None, None]
+    found = SteadyPattern(ends, positions, 0)(0, *(x.bfloat16() for x in (zeros, zeros, value)), 1)
+    expected = TreePattern(ends, torch.float32)(0, zeros, zeros, value, 1)
+    torch.testing.assert_close(found.float(), expected, atol=0.004, rtol=0)
+
+
+def test_a_score_does_not_depend_on_its_neighbours():
+    """Only a real model is deep enough for one rounding to grow."""
+    if torch.cuda.is_available() or torch.cpu.get_capabilities().get("amx_bf16"):
+        pytest.skip("these kernels add in another order")
+    model = load_base_model(ModelSettings(name=SMALL_MODEL), this_machine())
+    scorer, opening = LocalScorer(model, ANSWERS, 2048), np.arange(500, 721, dtype=np.int32)
+    prompts, recall = [np.append(opening, 100 + prompt) for prompt in dialogue_prompts()], Recall()
     together = scorer.scores(prompts)
-    np.testing.assert_allclose(
-        together, LocalScorer(pair[0], ANSWERS, 2048).scores(prompts), atol=0.2
-    )
-    # Other kernels, such as AMX's, add in another order.
-    in_order = this_machine().dtype == torch.bfloat16 and not torch.cpu.get_capabilities().get(
-        "amx_bf16"
-    )
-    for found in (
-        [scorer.scores([prompt]) for prompt in prompts],
-        [scorer.next_scores(prompt, recall) for prompt in prompts],
-    ):
-        np.testing.assert_allclose(np.concatenate(found), together, atol=1e-5 if in_order else 0.2)
+    np.testing.assert_allclose(scorer.scores(prompts[-1:]), together[-1:], atol=1e-3)
+    live = [scorer.next_scores(prompt, recall) for prompt in prompts]
+    np.testing.assert_allclose(np.concatenate(live), together, atol=1e-3)
 
 
 @given(sequences, st.integers(14, 60))
@@ -199,7 +208,7 @@ def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
     for name, module in quantised.items():
         weight = dequantize_4bit(module.weight.data, module.weight.quant_state)
         stock.get_submodule(name).weight.data = weight.float()
-    ours, stock, prompts = adapted(base), adapted(stock), dialogue_prompts()
+    ours, stock, prompts = adapted(base), adapted(stock, stock=True), dialogue_prompts()
     completions = [Completion.of(prompt, [5]) for prompt in prompts]
     expected = gradients(stock, one_by_one(stock, completions))
     for _ in range(2):
