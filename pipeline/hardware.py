@@ -1,8 +1,12 @@
 """The device and precision that suit this machine, and whether a model fits on it."""
 
 import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -33,6 +37,24 @@ def this_machine() -> Machine:
     return Machine(
         "cpu", torch.bfloat16 if native else torch.float32, psutil.virtual_memory().total
     )
+
+
+@contextmanager
+def side_by_side(device: torch.device, jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that gives each of two jobs half of a CPU's threads.
+
+    Attention is many small operations, which share out badly among threads.
+    """
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or jobs < 2 or threads % 2:
+        yield map
+        return
+    pool = ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(threads // 2,))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def parameter_count(name: str) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .tree import Nodes, Tokens, build_tree, shared_length
 
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
 LENGTH_MULTIPLE = 32
+NEAR = 8  # tokens that two dialogues may share by chance
 
 
 @dataclass(frozen=True)
@@ -54,19 +56,35 @@ def takes_trees(model: Any) -> bool:
 
 def passes(completions: Sequence[Completion], budget: int, share: bool) -> Iterator[Pass]:
     """Cut completions, in order, into passes of at most `budget` tokens (or one completion)."""
-    start, tokens, rows, width = 0, 0, 0, 0
-    for index, completion in enumerate(completions):
-        length = len(completion.inputs)
-        previous = completions[index - 1].inputs if index > start else completion.inputs[:0]
-        added = length - shared_length(previous, completion.inputs)
-        if not added and length == len(previous):
+    inputs = [completion.inputs for completion in completions]
+    shared = [0, *starmap(shared_length, pairwise(inputs))]
+    start = 0
+    while start < len(inputs):
+        stop = _cut(inputs, shared, start, budget, share)
+        yield collate(completions[start:stop], share)
+        start = stop
+
+
+def _cut(
+    inputs: Sequence[Tokens], shared: Sequence[int], start: int, budget: int, share: bool
+) -> int:
+    """The next pass computes again what the two sides share, so cut where that is least."""
+    tokens = width = len(inputs[start])
+    rows, best = 1, None
+    for index in range(start + 1, len(inputs)):
+        length = len(inputs[index])
+        if shared[index] == length == len(inputs[index - 1]):
             continue  # another answer to the same prompt
-        tokens, rows, width = tokens + added, rows + 1, max(width, length)
-        if (tokens if share else rows * width) > budget and index > start:
-            yield collate(completions[start:index], share)
-            start, tokens, rows, width = index, length, 1, length
-    if completions:
-        yield collate(completions[start:], share)
+        if (
+            share
+            and 3 * tokens >= budget
+            and (best is None or shared[index] <= shared[best] + NEAR)
+        ):
+            best = index
+        tokens, rows, width = tokens + length - shared[index], rows + 1, max(width, length)
+        if (tokens if share else rows * width) > budget:
+            return best or index
+    return len(inputs)
 
 
 def collate(completions: Sequence[Completion], share: bool, known: int = 0) -> Pass:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..errors import UserError
+from ..hardware import side_by_side
 from ..progress import progress_bar
 from ..team import ALONE, Team
 from .likelihood import Completion, collate, log_likelihoods, passes, takes_trees
@@ -63,12 +65,15 @@ class LocalScorer(Scorer):
 
     def _score(self, prompts: Sequence[Tokens], advance: Advance) -> Scores:
         completions = [Completion.of(p, answer) for p in prompts for answer in self.answers]
+        batches = list(passes(completions, self.tokens_per_pass, takes_trees(self.model)))
+        mine = batches[self.team.rank :: self.team.size]
         scores, done, width = torch.zeros(len(completions)), 0, len(self.answers)
-        with self._scoring():
-            batches = passes(completions, self.tokens_per_pass, takes_trees(self.model))
+        score = torch.no_grad()(partial(log_likelihoods, self.model))
+        with self._scoring(), side_by_side(self.model.device, len(mine)) as mapped:
+            results = mapped(score, mine)
             for number, batch in enumerate(batches):
                 if number % self.team.size == self.team.rank:
-                    scores[done : done + batch.count] = log_likelihoods(self.model, batch)
+                    scores[done : done + batch.count] = next(results)
                 advance((done + batch.count) // width - done // width)
                 done += batch.count
         return self.team.total(scores).view(-1, width).double().numpy()

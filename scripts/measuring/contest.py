@@ -20,7 +20,7 @@ os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 CAP_VARIABLE = "PRC_EMO_BENCHMARK_BYTES"  # of GPU memory, for each process
 # A repeat. The baselines are slow, and take an even sample of its utterances.
-STEPS, PREDICTED, SAMPLE = 4, 96, 12
+STEPS, PREDICTED, SAMPLE = 4, 192, 12
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ Rounds = Sequence[Sequence[int]]  # the utterances of the warm-up, and of each r
 
 SETTINGS = TrainSettings()  # the paper's
 PACKED_ROW, PACKED_ROWS = 2048, 4
+FORWARD_BATCH = 4  # the fastest of 1, 2, 4 and 12 on a CPU
 
 
 def load(base: ModelSettings, attention: str) -> Any:
@@ -71,11 +72,11 @@ def _train(base: ModelSettings, attention: str, rows: Any, **options: Any) -> li
             learning_rate=SETTINGS.learning_rate,
             max_grad_norm=SETTINGS.max_grad_norm,
             neftune_noise_alpha=SETTINGS.neftune_alpha,
-            max_length=PACKED_ROW,
             save_strategy="no",
             report_to=[],
             disable_tqdm=True,
             dataloader_pin_memory=False,
+            max_length=PACKED_ROW,
             **options,
         )
         arguments._n_gpu = min(arguments.n_gpu, 1)
@@ -114,27 +115,22 @@ def train_reference(base: ModelSettings, work: Workload, kind: str, rounds: Roun
     )
 
 
-def train_best(
-    base: ModelSettings, work: Workload, kind: str, rounds: Rounds, **changes: Any
-) -> list[Lap]:
-    """Loss on the label. On a CPU, with the fastest of the settings in docs/performance.md."""
+def train_best(base: ModelSettings, work: Workload, kind: str, rounds: Rounds) -> list[Lap]:
+    """Loss on the label. On a CPU these are the fastest settings that we found."""
     rows = []
     for completion in (work.completion(kind, example) for some in rounds for example in some):
-        mask = [0] * (len(completion.tokens) - completion.scored) + [1] * completion.scored
-        rows.append({"input_ids": completion.tokens.tolist(), "completion_mask": mask})
+        tokens, unscored = completion.tokens.tolist(), len(completion.tokens) - completion.scored
+        rows.append({"input_ids": tokens, "labels": [-100] * unscored + tokens[unscored:]})
     on_gpu = this_machine().device == "cuda"
-    batch = changes.pop("batch", 4 if on_gpu else 1)
-    options = {
-        "completion_only_loss": True,
-        "activation_checkpointing": on_gpu,  # an 8B model does not fit in 24 GB without
-        "per_device_train_batch_size": batch,
-        "gradient_accumulation_steps": len(rounds[0]) // batch,
-        "pad_to_multiple_of": 32,
-        "train_sampling_strategy": "sequential",
-        "num_train_epochs": 1,
-    }
-    attention = changes.pop("attention", "sdpa" if on_gpu else "eager")
-    return _train(base, attention, rows, **options | changes)
+    batch = 4 if on_gpu else 1
+    return _train(
+        *(base, "sdpa" if on_gpu else "eager", rows),
+        activation_checkpointing=on_gpu,  # an 8B model does not fit in 24 GB without
+        per_device_train_batch_size=batch,
+        gradient_accumulation_steps=len(rounds[0]) // batch,
+        train_sampling_strategy="sequential",
+        num_train_epochs=1,
+    )
 
 
 @torch.no_grad()
@@ -157,16 +153,14 @@ def generate(base: ModelSettings, work: Workload, kind: str, rounds: Rounds) -> 
 
 
 @torch.no_grad()
-def forward(
-    base: ModelSettings, work: Workload, kind: str, rounds: Rounds, batch: int = 4
-) -> list[Lap]:
+def forward(base: ModelSettings, work: Workload, kind: str, rounds: Rounds) -> list[Lap]:
     """Batches of like length, padded on the right so that no mask is needed."""
     model = load(base, "sdpa")
     meter, firsts = Meter(model), [answer[0] for answer in work.answers.scored]
     for examples in rounds:
         prompts = sorted((torch.tensor(work.prompts[kind][e]).long() for e in examples), key=len)
-        for start in range(0, len(prompts), batch):
-            rows = prompts[start : start + batch]
+        for start in range(0, len(prompts), FORWARD_BATCH):
+            rows = prompts[start : start + FORWARD_BATCH]
             logits = model(
                 torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(model.device),
                 logits_to_keep=torch.tensor([len(row) - 1 for row in rows], device=model.device),

@@ -197,6 +197,11 @@ def test_no_pass_is_over_budget_and_none_is_lost(rows, budget):
     assert all(p.input_ids.numel() <= budget for p in plain)
 
 
+def test_a_pass_ends_between_dialogues_if_it_can():
+    completions = [Completion.of(prompt, [5]) for prompt in dialogue_prompts()]
+    assert [batch.count for batch in passes(completions, 350, True)] == [5, 5]
+
+
 def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
     from bitsandbytes.functional import dequantize_4bit
     from bitsandbytes.nn import Linear4bit
