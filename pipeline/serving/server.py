@@ -39,12 +39,17 @@ def serve(model: Path, overrides: Sequence[str], host: str, port: int, queue: in
 def _run(
     model: Path, changes: dict[str, object], listener: socket.socket, key: str, queue: int
 ) -> None:
+    import torch
     import uvicorn
 
     from .api import make_app
     from .batcher import Batcher
     from .recognizer import EmotionRecognizer
 
+    # Only the batcher's thread may get a team of OpenMP threads. With a second team there are more
+    # of them than cores, so they sleep between operations, which slows short requests.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     with (
         EmotionRecognizer.from_pretrained(model, changes) as recognizer,
         closing(Batcher(recognizer, queue)) as batcher,
@@ -54,6 +59,7 @@ def _run(
         if knowledge.enabled and not knowledge.is_imported:
             recognizer.prompter.asker.backend()
         recognizer.predict([[("Ann", "Good morning, how are you today?")]])
+        torch.set_num_threads(threads)
         listener.listen()
         host, port = listener.getsockname()[:2]
         log.info(
