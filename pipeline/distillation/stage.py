@@ -8,12 +8,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from ..data.dialogue import (
-    Dialogue,
-    load_labels,
-    load_split,
-    plain_rows,
-)
+from ..data.dialogue import Dialogue, load_labels, load_split, plain_rows
 from ..data.settings import DataSettings
 from ..data.source import read_dialogues
 from ..data.stage import read_splits

@@ -9,8 +9,6 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.stage import load_curriculum
 from ..data.dialogue import SPLITS, Dialogue, Turn, load_split
@@ -20,6 +18,7 @@ from ..retrieval.entries import Demonstration, load_demonstrations
 from ..storage import file_digest, read_json
 from . import charts
 from .audit import repeats, split_counts
+from .documents import document
 from .metrics import METRIC_NAMES
 from .predictions import Prediction
 
@@ -50,16 +49,11 @@ def render_report(
     by_bucket = defaultdict(list)
     for difficulty, bucket in load_curriculum(run):
         by_bucket[bucket].append(difficulty)
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["points"] = lambda score: f"{100 * score:.1f}"
-    return environment.get_template("report.html.jinja").render(
+    return document("report.html.jinja", autoescape=True).render(
         dataset=dataset,
         manifest=manifest,
         curriculum=curriculum,
         metrics=metrics,
-        names=METRIC_NAMES,
         training=training,
         confusion=Counter((row.gold, row.label) for row in predictions),
         learning_curve=charts.learning_curve(

@@ -74,6 +74,7 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
     app.add_middleware(Gate, key=key)
     described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the Gate enforces it
     html = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    headers = {"Content-Security-Policy": _policy(html)}
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -82,7 +83,7 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
-        return HTMLResponse(html, headers={"Content-Security-Policy": _policy(html)})
+        return HTMLResponse(html, headers=headers)
 
     @app.get("/health")
     async def health() -> Health:

@@ -12,8 +12,9 @@ from ..errors import UserError
 from ..evaluation.metrics import scores
 from ..model.folder import find_model
 from ..recipe_files import data_settings, parse_overrides
+from ..spreadsheet import check_fits
 from .messages import Recognition
-from .output import check_name, check_size, json_lines, write_output
+from .output import check_name, json_lines, write_output
 from .spool import Spool
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def predict_file(
         # Before torch is imported, so that the reader's memory is free again by then.
         with closing(Spool(data)) as spool:
             if output:
-                check_size(output, spool)
+                check_fits(output, spool.rows + 1, spool.longest_cell)
             from .recognizer import EmotionRecognizer
 
             with EmotionRecognizer(model, changes) as recognizer:

@@ -72,9 +72,8 @@ def export(model: Path, output: Path | None, merge: bool, overrides: Sequence[st
         gc.collect()  # the card may hold only one model
         exported = _merge(folder, manifest, draft) if merge else manifest
         if merge and memory_needed(str(draft), False, machine) > machine.memory:
-            machine = replace(
-                machine, device="cpu", dtype=torch.bfloat16
-            )  # it fitted only in 4 bits
+            # It fitted only in 4 bits.
+            machine = replace(machine, device="cpu", dtype=torch.bfloat16)
         found = sample.probabilities(load_trained_model(draft, exported, machine))
         agreement = _agreement(expected, found, manifest)
         draft.replace(output)

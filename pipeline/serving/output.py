@@ -11,7 +11,7 @@ from ..data.columns import key
 from ..data.dialogue import LabelSet
 from ..data.table import cell_text
 from ..errors import UserError
-from ..spreadsheet import check_fits, write_sheet
+from ..spreadsheet import write_sheet
 from ..storage import replacing
 from .spool import Part, Spool
 
@@ -32,10 +32,6 @@ def check_name(output: Path, source: str | None) -> None:
     # Found now, and not after hours of work.
     output.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=output.parent).close()
-
-
-def check_size(output: Path, spool: Spool) -> None:
-    check_fits(output, spool.rows + 1, spool.longest_cell)
 
 
 def write_output(output: Path, spool: Spool, labels: LabelSet, explain: bool) -> None:
