@@ -27,7 +27,7 @@ Rounds = Sequence[Sequence[int]]  # the utterances of the warm-up, and of each r
 
 SETTINGS = TrainSettings()  # the paper's
 PACKED_ROW, PACKED_ROWS = 2048, 4
-FORWARD_BATCH = 4  # the fastest of 1, 2, 4 and 12 on a CPU
+FORWARD_BATCH = 4  # as fast as any of 1, 2, 4 and 12 on a CPU
 
 
 def load(base: ModelSettings, attention: str) -> Any:
