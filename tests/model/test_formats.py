@@ -1,0 +1,23 @@
+"""format-1/ is a model folder as version 0.1.0 wrote it, with its tiny random base model."""
+
+import json
+import shutil
+from pathlib import Path
+
+from support import assert_same_predictions, json_lines
+
+STORED = Path(__file__).with_name("format-1")
+
+
+def test_a_model_of_format_1_predicts_as_it_did(command):
+    expected = STORED / "predictions.jsonl"
+    arguments = (expected, f"model.name={STORED / 'base'}", "-o", "out.jsonl")
+    command("predict", STORED / "model", *arguments)
+    # It was scored in bfloat16, and this machine may use float32.
+    assert_same_predictions(json_lines(Path("out.jsonl")), json_lines(expected), 0.03)
+
+
+def test_a_later_format_is_refused(command):
+    manifest = Path(shutil.copytree(STORED / "model", "model"), "prc_emo.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    assert "Upgrade" in command("predict", "model", STORED / "predictions.jsonl", code=2).err
