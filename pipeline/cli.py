@@ -170,6 +170,12 @@ def prompts(
 
 
 @app.command()
+def features(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """Stage 4 of a classic model: encode every utterance."""
+    _run(recipe, overrides, "features", again)
+
+
+@app.command()
 def curriculum(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
     """Stage 5: order the training dialogues from easy to hard."""
     _run(recipe, overrides, "curriculum", again)
@@ -177,7 +183,7 @@ def curriculum(recipe: RecipeName, overrides: Overrides = None, again: Again = F
 
 @app.command()
 def train(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
-    """Stage 6: fine-tune a LoRA adapter. An interrupted run resumes by itself."""
+    """Stage 6: train the adapter or network. An interrupted run resumes."""
     _run(recipe, overrides, "train", again)
 
 

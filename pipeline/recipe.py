@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from .classic.settings import ClassicSettings
 from .curriculum.settings import CurriculumSettings
 from .data.settings import DataSettings
 from .distillation.settings import TeacherSettings
@@ -28,6 +29,7 @@ class Recipe(Section):
     prompt: PromptSettings = PromptSettings()
     curriculum: CurriculumSettings = CurriculumSettings()
     model: ModelSettings = ModelSettings()
+    classic: ClassicSettings = ClassicSettings()
     train: TrainSettings = TrainSettings()
     teacher: TeacherSettings = TeacherSettings()
     scoring: ScoringSettings = ScoringSettings()
@@ -38,6 +40,16 @@ class Recipe(Section):
             raise ValueError("teacher.unlabelled needs a teacher.run to label it")
         if self.teacher.run and self.knowledge.enabled:
             raise ValueError("a student has no knowledge stage. Set knowledge.enabled=false")
+        return self
+
+    @model_validator(mode="after")
+    def suits_a_classic_model(self) -> Self:
+        prompted = self.knowledge.enabled or self.retrieval.k or self.scoring.uses_vllm
+        if self.classic.network and (prompted or self.model.quantization):
+            raise ValueError(
+                f"{self.classic.name} takes no knowledge, retrieval, quantization or vLLM. "
+                "Start from the recipe `classic`"
+            )
         return self
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from .errors import UserError
-from .storage import check_format, file_digest, read_json, sync, write_json
+from .storage import check_format, file_digest, link, read_json, sync, write_json
 
 if TYPE_CHECKING:
     from .stages import Stage
@@ -71,16 +71,13 @@ class RunFolder:
         return folder
 
     def adopt(self, other: "RunFolder", stage: "Stage", fingerprint: str) -> bool:
-        """Take a stage from another run, if it has it. Files are never changed, so links do."""
+        """Take a stage from another run, if it has it."""
         if not other.is_fresh(stage.name, fingerprint):
             return False
         workplace = self.workplace(stage.name, fingerprint)
         for file in other.digests(stage.writes):
             (workplace / file).parent.mkdir(parents=True, exist_ok=True)
-            try:
-                (workplace / file).hardlink_to(other.path / file)
-            except OSError:  # cloud drives have no links
-                shutil.copy(other.path / file, workplace / file)
+            link(other.path / file, workplace / file)
         self.publish(stage, fingerprint, workplace)
         return True
 

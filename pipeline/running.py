@@ -31,7 +31,7 @@ def run(
 
     A stage that one of the `donors` runs has finished with the same fingerprint is taken from it.
     """
-    stages = plan(target)
+    stages = plan(target, recipe)
     folder = RunFolder(recipe.output)
     _check_inputs_are_safe(recipe)
     # Before any download, except that a finished run need not fit a machine that only reads it.
@@ -59,6 +59,8 @@ def run(
 def run_as_launched(recipe: Recipe, target: str, again: bool) -> bool:
     """The same in each process that a launcher may have started. True in the one that leads."""
     team = Team.launched()
+    if team.size > 1 and recipe.classic.network:
+        raise UserError(f"{recipe.classic.name} trains in one process. Run it without a launcher.")
     with team.connected():
         if team.leads:
             run(recipe, target, again, team=team)
@@ -97,7 +99,7 @@ def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str, team
 
 
 def _work(stage: Stage, recipe: Recipe, workplace: Path, team: Team) -> None:
-    module = import_module(f".{stage.package}.stage", __package__)
+    module = import_module(f".{stage.module}", __package__)
     arguments = stage.arguments(recipe) | ({"team": team} if stage.joint else {})
     module.run_stage(recipe.output, workplace, **arguments)
     # Models are held in reference cycles, and the next stage needs the whole card.
@@ -118,6 +120,10 @@ def _check_inputs_are_safe(recipe: Recipe) -> None:
 
 
 def check_hardware(recipe: Recipe, stages: list[Stage]) -> None:
+    if recipe.classic.network == "dialogue-gcn" and stages:
+        from .classic.model import network_class
+
+        network_class(recipe.classic)  # now, and not after the encoder has been fine-tuned
     loading = {"train"} if recipe.scoring.uses_vllm else {"train", "evaluate"}
     if not recipe.model.check_fit or not loading & {stage.name for stage in stages}:
         return

@@ -7,6 +7,7 @@ from typing import Any
 
 from .data.source import source_identity
 from .distillation.inputs import teacher_identity
+from .errors import UserError
 from .recipe import Recipe
 from .retrieval.sources import sources_identity
 from .run_folder import RunFolder
@@ -19,16 +20,17 @@ CARD = "model/README.md"
 
 @dataclass(frozen=True)
 class Stage:
-    """`package.stage.run_stage` gets `arguments`, and they with its files are its fingerprint."""
+    """`module.run_stage` gets `arguments`, and they with its files are its fingerprint."""
 
     name: str
-    package: str
+    module: str
     arguments: Callable[[Recipe], dict[str, Any]]
     reads: tuple[str, ...]
     writes: tuple[str, ...]
     outside: Callable[[Recipe], object] = lambda _: None  # what it reads beyond the run's folder
     drafts: tuple[str, ...] = ()  # files among its own that a later stage replaces
     joint: Callable[[Recipe], bool] | None = None  # if it takes a team: whether all of it works
+    classic: bool | None = None  # whether it is for classic models or for language models; or both
     version: int = 1  # raised when the same inputs should give other files
 
 
@@ -39,7 +41,7 @@ def _template(recipe: Recipe, name: str) -> str:
 STAGES = (
     Stage(
         "prepare",
-        "data",
+        "data.stage",
         lambda r: {"settings": r.data},
         reads=(),
         writes=("data",),
@@ -47,7 +49,7 @@ STAGES = (
     ),
     Stage(
         "knowledge",
-        "knowledge",
+        "knowledge.stage",
         lambda r: {"settings": r.knowledge, "templates": r.prompt.templates},
         reads=("data",),
         writes=("knowledge",),
@@ -57,7 +59,7 @@ STAGES = (
     ),
     Stage(
         "teacher",
-        "distillation",
+        "distillation.stage",
         lambda r: {"settings": r.teacher, "data": r.data},
         reads=("data",),
         writes=("teacher",),
@@ -65,7 +67,7 @@ STAGES = (
     ),
     Stage(
         "bank",
-        "retrieval",
+        "retrieval.stage",
         lambda r: {"settings": r.retrieval, "dataset": r.data.dataset},
         reads=("data", "teacher/train.jsonl"),
         writes=("bank",),
@@ -73,7 +75,7 @@ STAGES = (
     ),
     Stage(
         "prompts",
-        "prompting",
+        "prompting.stage",
         lambda r: {"settings": r.prompt, "model": r.model.name, "revision": r.model.revision},
         reads=("data", "teacher/train.jsonl", "knowledge", "bank"),
         writes=("prompts",),
@@ -82,17 +84,26 @@ STAGES = (
             _template(r, "knowledge"),
             model_identity(r.model.name),
         ],
+        classic=False,
+    ),
+    Stage(
+        "features",
+        "classic.features",
+        lambda r: {"settings": r.classic.encoder, "base": r.model, "metric": r.metric},
+        reads=("data", "teacher/train.jsonl"),
+        writes=("features",),
+        classic=True,
     ),
     Stage(
         "curriculum",
-        "curriculum",
+        "curriculum.stage",
         lambda r: {"settings": r.curriculum},
         reads=("data/train.jsonl", "data/labels.json", "teacher/train.jsonl"),
         writes=("curriculum.csv",),
     ),
     Stage(
         "train",
-        "training",
+        "training.stage",
         lambda r: {
             "settings": r.train,
             "curriculum": r.curriculum,
@@ -112,10 +123,30 @@ STAGES = (
         writes=("model", "training.json"),
         drafts=(CARD,),
         joint=lambda _: True,
+        classic=False,
+    ),
+    Stage(
+        "train",
+        "classic.stage",
+        lambda r: {
+            "settings": r.train,
+            "curriculum": r.curriculum,
+            "classic": r.classic,
+            "metric": r.metric,
+            "seed": r.seed,
+        },
+        reads=(
+            *("data/train.jsonl", "data/dev.jsonl", "data/labels.json", "curriculum.csv"),
+            *("features/train.safetensors", "features/dev.safetensors", "features/base.json"),
+            *("features/encoder", "teacher"),
+        ),
+        writes=("model", "training.json"),
+        drafts=(CARD,),
+        classic=True,
     ),
     Stage(
         "evaluate",
-        "evaluation",
+        "evaluation.stage",
         lambda r: {
             "base": r.model,
             "curriculum": r.curriculum,
@@ -123,17 +154,28 @@ STAGES = (
             "dataset": r.data.dataset,
             "scoring": r.scoring,
         },
-        reads=("data", "knowledge", "bank", "prompts", "curriculum.csv", "model", "training.json"),
+        reads=(
+            *("data", "knowledge", "bank", "prompts", "features/test.safetensors"),
+            *("curriculum.csv", "model", "training.json"),
+        ),
         writes=("predictions.jsonl", "predictions.dev.jsonl", "metrics.json", "report.html", CARD),
         joint=lambda r: not r.scoring.uses_vllm,
     ),
 )
 
 
-def plan(target: str) -> list[Stage]:
+def inputs_stage(recipe: Recipe) -> str:
+    """The stage that makes what the model reads."""
+    return "features" if recipe.classic.network else "prompts"
+
+
+def plan(target: str, recipe: Recipe) -> list[Stage]:
     """The target and every stage whose files it needs, in order."""
+    stages = [stage for stage in STAGES if stage.classic in (None, bool(recipe.classic.network))]
+    if target not in (stage.name for stage in stages):
+        raise UserError(f"This recipe has no {target} stage. Its own is {inputs_stage(recipe)}.")
     wanted: list[Stage] = []
-    for stage in reversed(STAGES):
+    for stage in reversed(stages):
         needed = {name.partition("/")[0] for later in wanted for name in later.reads}
         if stage.name == target or needed & set(stage.writes):
             wanted.insert(0, stage)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -29,6 +30,14 @@ def bundled(folder: str) -> Path:
 def sync(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    """A stage's files are never changed, so a hard link does for a copy."""
+    try:
+        os.link(source, target)
+    except OSError:  # cloud drives have no links
+        shutil.copy(source, target)
 
 
 @contextmanager
@@ -96,9 +105,9 @@ def cached_revision(name: str, revision: str | None) -> str | None:
     return revision
 
 
-def check_format(path: Path, found: object, supported: int) -> None:
-    if found != supported:
+def check_format(path: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
         raise UserError(
-            f"{path} has format version {found}, and this prc-emo reads version {supported}. "
+            f"{path} has format version {found}, and this prc-emo reads up to version {newest}. "
             "Upgrade prc-emo."
         )

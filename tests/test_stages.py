@@ -12,7 +12,7 @@ from prc_emo.stages import STAGES
 from support import ChatServer, chats, json_lines, stages_run, write_csv
 
 RUN = Path("run")
-ALL = [stage.name for stage in STAGES]
+ALL = [stage.name for stage in STAGES if not stage.classic]
 
 
 def test_a_run_writes_its_files_and_reruns_only_what_is_stale(command, quick, tmp_path):

@@ -41,9 +41,8 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     if settings.unlabelled:
         found = read_dialogues(unlabelled_source(settings, data), UNLABELLED)
         dialogues += _new_among(found, dialogues, held_out)[: data.limit]
-    changes = {"knowledge": settings.knowledge, "scoring": settings.scoring.model_dump()}
-    with EmotionRecognizer(teacher, changes) as recognizer:
-        recognizer.prompter.split = "train"
+    given = settings.model_dump(include={"knowledge", "scoring"}, exclude_defaults=True)
+    with EmotionRecognizer(teacher, given, split="train") as recognizer:
         predictions = recognizer.in_turns(lambda: dialogues)
         rows = np.array([[p.probabilities[label] for label in labels] for p in predictions])
     turns = list(plain_rows(dialogues))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.dialogue import NEUTRAL
+from ..errors import UserError
 
 Array = NDArray[Any]
 METRIC_NAMES = {
@@ -16,6 +17,11 @@ METRIC_NAMES = {
     "macro_f1": "Macro F1",
     "micro_f1_without_neutral": "Micro-F1 without neutral",
 }
+
+
+def check_metric(metric: str, labels: Sequence[str]) -> None:
+    if metric == "micro_f1_without_neutral" and not set(labels) & set(NEUTRAL):
+        raise UserError(f"The metric {metric} needs a label called {' or '.join(NEUTRAL)}.")
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -46,6 +46,7 @@ def render_report(
 ) -> str:
     splits = {split: load_split(run, split) for split in SPLITS}
     training = read_json(run / "training.json")
+    inputs = "features" if manifest.classic.network else "prompts"
     by_bucket = defaultdict(list)
     for difficulty, bucket in load_curriculum(run):
         by_bucket[bucket].append(difficulty)
@@ -65,7 +66,7 @@ def render_report(
         repeats=repeats(splits),
         knowledge=_summary(run / "knowledge"),
         bank=_summary(run / "bank"),
-        prompt_hash=file_digest(run / "prompts" / "test.safetensors")[:16],
+        input_hash=file_digest(run / inputs / "test.safetensors")[:16],
         versions={"Python": python_version()} | {name: version(name) for name in PACKAGES},
     )
 

@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..classic.features import load_scenes
+from ..classic.model import ClassicModel
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.wheel import Wheel
 from ..data.dialogue import gold_labels, load_split
@@ -38,11 +40,15 @@ def run_stage(
 ) -> None:
     manifest = read_manifest(run / "model")
     labels, wheel = manifest.labels, Wheel(manifest.labels, curriculum.wheel)
-    weights = manifest.base_model.model_copy(update={"tokens_per_pass": base.tokens_per_pass})
-    in_use = manifest.model_copy(update={"base_model": weights})
-    answers = load_answers(run).scored
-    with closing(open_scorer(run / "model", in_use, scoring, answers, team)) as scorer:
-        scored = {split: scorer.split_scores(load_prompts(run, split), split) for split in FILES}
+    if manifest.classic.network:
+        network = ClassicModel.load(run / "model", manifest)
+        scored = {split: network.scores(load_scenes(run, split)) for split in FILES}
+    else:
+        weights = manifest.base_model.model_copy(update={"tokens_per_pass": base.tokens_per_pass})
+        in_use = manifest.model_copy(update={"base_model": weights})
+        answers = load_answers(run).scored
+        with closing(open_scorer(run / "model", in_use, scoring, answers, team)) as scorer:
+            scored = {s: scorer.split_scores(load_prompts(run, s), s) for s in FILES}
     if not team.leads:
         return
     [(majority, _)] = Counter(gold_labels(load_split(run, "train"))).most_common(1)
@@ -68,7 +74,7 @@ def run_stage(
             "majority": {"label": majority, **scores(gold, [majority] * len(gold))},
         }
     metrics["saw_later_turns"] = {
-        "history": manifest.prompt.later_turns > 0,
+        "history": manifest.prompt.later_turns > 0 or manifest.classic.sees_later_turns,
         "profiles": manifest.knowledge.enabled and manifest.knowledge.profiles,
     }
     write_json(out / "metrics.json", metrics)

@@ -24,6 +24,7 @@ class Variant(Section):
     by_column: dict[str, dict[str, Any]] = Field(default_factory=dict)
     published: dict[str, float] = Field(default_factory=dict)
     published_only: bool = False
+    baseline: bool = False  # the rows after it are compared with it, and not with the first
 
 
 class Experiment(Section):

@@ -24,12 +24,12 @@ def run_design(design: Design, jobs: int | None) -> None:
     recipes = [recipe for seed in zip(*design.runs.values(), strict=True) for recipe in seed]
     donors = [recipe.output for recipe in recipes]
     for recipe in recipes:
-        running.check_hardware(recipe, stages.plan(target))
+        running.check_hardware(recipe, stages.plan(target, recipe))
     workers = worker_environments(_visible_gpus(), jobs, os.cpu_count() or 1)
     for number, recipe in enumerate(recipes, 1):
         log.info("== run %d of %d: %s", number, len(recipes), recipe.output)
         # With several workers, only the shared stages are done here, each once.
-        running.run(recipe, "prompts" if workers[1:] else target, donors=donors)
+        running.run(recipe, stages.inputs_stage(recipe) if workers[1:] else target, donors=donors)
     if workers[1:]:
         _run_side_by_side(recipes, target, workers)
 

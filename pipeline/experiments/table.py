@@ -29,7 +29,7 @@ class Result:
     published: float | None
     scores: tuple[float, ...] = ()
     mean: Estimate | None = None
-    gap: Estimate | None = None  # to the dataset's first variant
+    gap: Estimate | None = None  # to its baseline
 
     @property
     def spread(self) -> float | None:
@@ -52,6 +52,7 @@ def _results(design: Design) -> list[Result]:
     for column in dict.fromkeys(column for _, column in design.runs):
         baseline: list[list[Prediction]] = []
         for row, variant in design.experiment.rows.items():
+            baseline = [] if variant.baseline else baseline
             published, recipes = variant.published.get(column), design.runs.get((row, column))
             if not recipes:
                 results += [Result(column, row, published)] * variant.published_only
@@ -134,8 +135,8 @@ def _notes(design: Design, results: list[Result]) -> list[str]:
         notes.append("The test split was not scored.")
     else:
         notes.append(
-            "Intervals resample dialogues and seeds. A difference is to the dataset's first "
-            "measured row, on the same resampled dialogues."
+            "Intervals resample dialogues and seeds. A difference is to the nearest measured row "
+            "above that has none, on the same resampled dialogues."
         )
     if changed := [
         o for o in design.overrides if not re.match(r"(output|\w+\.(path|base_url))=", o)

@@ -1,4 +1,4 @@
-"""The saved model folder: a peft adapter, and everything else that its prompts were made from."""
+"""The saved model folder: weights, and everything else that prediction needs."""
 
 import shutil
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from ..classic.settings import ClassicSettings
 from ..data.dialogue import LabelSet
 from ..errors import UserError
 from ..knowledge.settings import KnowledgeSettings
@@ -14,10 +15,12 @@ from ..retrieval.settings import RetrievalSettings
 from ..storage import check_format, file_digest, read_json, write_json
 from .settings import ModelSettings
 
-FORMAT = 1
+FORMAT = 2  # adds classic models. An adapter's folder needs only 1, and is written as that
 MANIFEST = "prc_emo.json"
 ADAPTER = "adapter_model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
+NETWORK = "network.safetensors"
+ENCODER = "encoder"
 CARD = "README.md"
 # Paths and addresses are the trainer's own. Above all, a model must name no server to send to.
 PRIVATE = {
@@ -29,18 +32,24 @@ PRIVATE = {
 
 
 class Manifest(BaseModel, frozen=True):
-    format: int = FORMAT
-    id: str = ""  # from the adapter's weights; what a vLLM server must call the model
+    id: str = ""  # from the weights; what a vLLM server must call the model
     labels: LabelSet
     temperature: float = Field(gt=0)
     merged: bool = False  # the folder holds whole weights, and no adapter
     base_model: ModelSettings
-    prompt: PromptSettings
-    knowledge: KnowledgeSettings
-    retrieval: RetrievalSettings
+    prompt: PromptSettings = PromptSettings()
+    knowledge: KnowledgeSettings = KnowledgeSettings(enabled=False)
+    retrieval: RetrievalSettings = RetrievalSettings(k=0)
+    classic: ClassicSettings = ClassicSettings()
+
+    def named_after(self, weights: Path) -> "Manifest":
+        return self.model_copy(update={"id": f"prc-emo-{file_digest(weights)[:8]}"})
 
     def save(self, folder: Path) -> None:
-        write_json(folder / MANIFEST, self.model_dump(mode="json", exclude=PRIVATE))
+        values = self.model_dump(mode="json", exclude=PRIVATE)
+        if not self.classic.network:
+            del values["classic"]
+        write_json(folder / MANIFEST, {"format": 2 if self.classic.network else 1} | values)
 
 
 def save_model(folder: Path, model: Any, tokenizer: Any, manifest: Manifest, run: Path) -> None:
@@ -49,8 +58,7 @@ def save_model(folder: Path, model: Any, tokenizer: Any, manifest: Manifest, run
     shutil.copytree(run / "prompts" / "templates", folder / "templates")
     if (run / "bank" / "index").exists():
         shutil.copytree(run / "bank" / "index", folder / "bank")
-    name = f"prc-emo-{file_digest(folder / ADAPTER)[:8]}"
-    manifest.model_copy(update={"id": name}).save(folder)
+    manifest.named_after(folder / ADAPTER).save(folder)
 
 
 def find_model(path: Path) -> Path:
@@ -75,6 +83,8 @@ def read_manifest(folder: Path) -> Manifest:
     needed = ["tokenizer.json", "templates/recognition.jinja", "templates/knowledge.jinja"]
     needed += ["config.json"] if manifest.merged else [ADAPTER, ADAPTER_CONFIG]
     needed += ["bank/entries.jsonl", "bank/vectors.safetensors"] if manifest.retrieval.k else []
+    if manifest.classic.network:
+        needed = [NETWORK, f"{ENCODER}/config.json", f"{ENCODER}/tokenizer.json"]
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the model's folder whole.")
     return manifest

@@ -38,7 +38,7 @@ class Scorer(ABC):
 
     def scores(self, prompts: Sequence[Tokens], advance: Advance = lambda _: None) -> Scores:
         groups = range(0, len(prompts), GROUP)
-        return _finite(
+        return finite(
             np.concatenate([self._score(prompts[i : i + GROUP], advance) for i in groups])
         )
 
@@ -86,7 +86,7 @@ class LocalScorer(Scorer):
         with self._scoring():
             scores = log_likelihoods(self.model, batch, recall.around)
         recall.finish(prompt)
-        return _finite(scores[None].double().cpu().numpy())
+        return finite(scores[None].double().cpu().numpy())
 
     @contextmanager
     def _scoring(self) -> Iterator[None]:
@@ -111,7 +111,7 @@ def probabilities(scores: Scores, temperature: float = 1) -> Scores:
     return shares
 
 
-def _finite(scores: Scores) -> Scores:
+def finite(scores: Scores) -> Scores:
     if not np.isfinite(scores).all():
         raise UserError(
             "The model's scores are not finite: its weights have diverged. "

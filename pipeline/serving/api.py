@@ -19,8 +19,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..errors import UserError
 from .batcher import Batcher, QueueFull
 from .gate import Gate
+from .labeller import Passage
 from .messages import Chat, Recognition, describe_faults
-from .prompter import Passage
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
             raise HTTPException(413, f"{turns:,} turns, and the limit is {MAX_TURNS:,} a request.")
         try:
             for passage in passages:
-                recognizer.prompter.builder.check(passage.dialogue, passage.turns)
+                recognizer.labeller.check(passage)
         except UserError as error:
             raise HTTPException(422, str(error)) from error
         return passages

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from threading import Condition, Thread
 
+from .labeller import Passage
 from .messages import Recognition
-from .prompter import Passage
 from .recognizer import EmotionRecognizer
 
 # More turns in a batch would only make its first request wait longer.

@@ -33,7 +33,8 @@ from ..model.trained import check_fit, load_trained_model, load_with_adapter
 from ..model.vllm.scoring import lora_rank
 from ..recipe_files import parse_overrides
 from ..storage import bundled
-from .prompter import Passage, Prompter
+from .labeller import Passage
+from .prompter import Prompter
 from .settings import settings_in_use
 
 SAMPLE_DIALOGUES = 8
@@ -46,6 +47,8 @@ OWN_FILES = (MANIFEST, CARD, "templates", "bank")
 def export(model: Path, output: Path | None, merge: bool, overrides: Sequence[str]) -> str:
     folder = find_model(model)
     manifest, scoring = settings_in_use(folder, parse_overrides(overrides))
+    if manifest.classic.network:
+        raise UserError(f"{manifest.classic.name} has no adapter to export. Copy {folder} instead.")
     if manifest.merged:
         raise UserError(f"{folder} is a merged export already. Export the run's own model/.")
     name = folder.parent.name if folder.name == "model" else folder.name

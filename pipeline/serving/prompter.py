@@ -1,56 +1,26 @@
 """Prompts for new conversations, from the parts that the training stages use."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 
-from ..data.dialogue import Dialogue
 from ..errors import UserError
 from ..knowledge.ask import Asker
 from ..knowledge.notes import Notes
 from ..knowledge.questions import Questioner
 from ..model.folder import Manifest
 from ..model.loading import fetching, load_tokenizer
-from ..model.scoring import GROUP
 from ..prompting.builder import Prompt, PromptBuilder
 from ..retrieval.entries import Demonstration, dialogue_key
 from ..retrieval.search import Bank, Query, exclusion
 from ..retrieval.vectors import Encoder
 from ..tokens import ChatEncoder
-
-
-@dataclass(frozen=True)
-class Passage:
-    """Some turns of a dialogue, to be labelled."""
-
-    dialogue: Dialogue
-    turns: range
-
-    @classmethod
-    def whole(cls, dialogue: Dialogue) -> "Passage":
-        return cls(dialogue, range(len(dialogue.turns)))
-
-
-def in_groups(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
-    """GROUP turns at a time. That bounds memory, and makes the passes that evaluation makes."""
-    group: list[Passage] = []
-    room = GROUP
-    for passage in passages:
-        turns = passage.turns
-        while turns:
-            group.append(Passage(passage.dialogue, turns[:room]))
-            turns, room = turns[room:], room - len(turns[:room])
-            if not room:
-                yield group
-                group, room = [], GROUP
-    if group:
-        yield group
+from .labeller import Passage
 
 
 class Prompter:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, split: str | None = None) -> None:
         self.folder, self.manifest = folder, manifest
         self.tokenizer = load_tokenizer(str(folder), None)
         encoder = ChatEncoder(self.tokenizer, manifest.prompt.chat)
@@ -58,7 +28,7 @@ class Prompter:
         self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
         self.asker = Asker(manifest.knowledge, piecemeal=True)
         self.encoder = Encoder(manifest.retrieval)
-        self.split: str | None = None  # "train" if the dialogues may be the bank's own
+        self.split = split
 
     @cached_property
     def bank(self) -> Bank:

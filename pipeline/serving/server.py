@@ -54,10 +54,7 @@ def _run(
         EmotionRecognizer.from_pretrained(model, changes) as recognizer,
         closing(Batcher(recognizer, queue)) as batcher,
     ):
-        # Loads the encoder and the knowledge LLM, so that a wrong setting shows now.
-        knowledge = recognizer.manifest.knowledge
-        if knowledge.enabled and not knowledge.is_imported:
-            recognizer.prompter.asker.backend()
+        recognizer.labeller.connect()
         recognizer.predict([[("Ann", "Good morning, how are you today?")]])
         torch.set_num_threads(threads)
         listener.listen()

@@ -14,6 +14,10 @@ FREE_KEYS = ("prompt.max_tokens", "retrieval.encoder")
 
 def settings_in_use(folder: Path, changes: Values) -> tuple[Manifest, ScoringSettings]:
     manifest = read_manifest(folder)
+    if manifest.classic.network:
+        if changes:
+            raise UserError(f"{min(changes)}.* cannot be set for {manifest.classic.name}.")
+        return manifest, ScoringSettings()
     values = manifest.model_dump(include={"knowledge", "prompt", "retrieval"})
     values |= {"model": manifest.base_model.model_dump(), "scoring": {}}
     for section, new in changes.items():

@@ -8,16 +8,35 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from transformers import TrainerCallback
 
+from ..data.dialogue import LabelSet
+from ..errors import UserError
+from ..evaluation.calibration import fit_temperature
+from ..evaluation.metrics import Array, scores
 from ..progress import progress_bar
 from ..storage import read_json, replacing, sync, write_json
-from ..team import Team
+from ..team import ALONE, Team
 from .steps import Step
 
 log = logging.getLogger(__name__)
+
+
+def judged(rows: Array, gold: Sequence[str], labels: LabelSet, metric: str) -> dict[str, float]:
+    """What is recorded of an epoch, from its scores for each dev utterance and label."""
+    score = scores(gold, [labels[best] for best in rows.argmax(1)])[metric]
+    return {"dev_score": score, "temperature": fit_temperature(rows, gold, labels)}
+
+
+def require_finite(loss: torch.Tensor, steps_done: int) -> torch.Tensor:
+    if not loss.isfinite():
+        raise UserError(
+            f"The loss is {loss.item()} at step {steps_done + 1}, so training has stopped. "
+            "Lower the learning rate, or check the base model's weights."
+        )
+    return loss
 
 
 class Monitor(TrainerCallback):  # type: ignore[misc]
@@ -29,7 +48,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         steps: Sequence[Step],
         score_dev: Callable[[], dict[str, float]],
         interval: float,
-        team: Team,
+        team: Team = ALONE,
     ) -> None:
         self.team = team
         self.folder = folder
@@ -51,8 +70,21 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         """The epoch with the best dev score; of equals, the one that trained longest."""
         return max(self.epochs[::-1], key=lambda epoch: epoch["dev_score"])
 
-    def restore_best(self, model: Any) -> None:
-        set_peft_model_state_dict(model, load_file(self._weights(self.best["epoch"])))
+    def train(self, trainer: Any, metric: str) -> None:
+        """Train or resume. The leader's model is left as it was after the best epoch."""
+        self.report: Callable[[float], None] = lambda score: trainer.log({f"eval_{metric}": score})
+        trainer.add_callback(self)
+        trainer.train(resume_from_checkpoint=self.checkpoint and str(self.checkpoint))
+        history = trainer.state.log_history
+        self.losses = [{"step": e["step"], "loss": e["loss"]} for e in history if "loss" in e]
+        if not self.team.leads:
+            return
+        weights = load_file(self._weights(self.best["epoch"]))
+        if isinstance(trainer.model, PeftModel):
+            set_peft_model_state_dict(trainer.model, weights)
+        else:
+            trainer.model.load_state_dict(weights)
+        log.info("  keeping epoch %d, the best on dev by %s", self.best["epoch"], metric)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.saved_step:
@@ -94,11 +126,14 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
             {"epoch": epoch, "step": step, "utterances": utterances, **self.score_dev()}
         )
         score = self.epochs[-1]["dev_score"]
+        self.report(score)
         self.bar.clear()
         log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
         if self.best["epoch"] == epoch and self.team.leads:
+            adapted = isinstance(model, PeftModel)
+            weights = get_peft_model_state_dict(model) if adapted else model.state_dict()
             with replacing(self._weights(epoch)) as temporary:
-                save_file(get_peft_model_state_dict(model), temporary)
+                save_file(weights, temporary)
 
     def _weights(self, epoch: int) -> Path:
         return self.folder / f"epoch-{epoch}.safetensors"

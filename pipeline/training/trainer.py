@@ -13,17 +13,17 @@ from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from transformers import PrinterCallback, set_seed
-from transformers.integrations import get_available_reporting_integrations
 from trl import SFTConfig, SFTTrainer
 
-from ..errors import UserError
-from ..hardware import Machine, this_machine
+from ..hardware import this_machine
 from ..model.cpu_layers import use_cpu_layers
 from ..model.likelihood import log_likelihoods, passes, takes_trees
 from ..model.loading import load_base_model, load_tokenizer
 from ..model.memory import training_budget
 from ..model.settings import ModelSettings
 from ..team import ALONE, Team
+from .arguments import trainer_arguments
+from .monitor import require_finite
 from .objective import Objective
 from .settings import TrainSettings
 
@@ -51,7 +51,12 @@ def make_trainer(
     )
     if machine.device == "cuda" or budget.checkpointing:
         log.info("  %d tokens a pass, checkpointing: %s", *astuple(budget))
-    arguments = trainer_arguments(settings, machine, budget.checkpointing, seed, folder)
+    arguments = trainer_arguments(
+        *(SFTConfig, settings, machine.dtype, seed, folder),
+        activation_checkpointing=budget.checkpointing,
+        neftune_noise_alpha=settings.neftune_alpha or None,
+        dataset_kwargs={"skip_prepare_dataset": True},
+    )
     return TreeTrainer(model, tokenizer, arguments, objective, budget.tokens_per_pass, team)
 
 
@@ -74,45 +79,6 @@ def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
     if base.device.type == "cpu":
         use_cpu_layers(model)
     return model
-
-
-def trainer_arguments(
-    settings: TrainSettings, machine: Machine, checkpointing: bool, seed: int, folder: Path
-) -> SFTConfig:
-    report_to = [name for name in settings.report_to.split(",") if name != "none"]
-    if missing := set(report_to) - set(installed := get_available_reporting_integrations()):
-        raise UserError(
-            f"train.report_to: {min(missing)} is unknown or not installed. "
-            f"Installed are: {', '.join(installed)}."
-        )
-    arguments = SFTConfig(
-        output_dir=str(folder),
-        seed=seed,
-        use_cpu=machine.device == "cpu",
-        bf16=machine.dtype == torch.bfloat16,
-        fp16=machine.dtype == torch.float16,
-        activation_checkpointing=checkpointing,
-        learning_rate=settings.learning_rate,
-        lr_scheduler_type="linear",
-        warmup_steps=settings.warmup,
-        max_grad_norm=settings.max_grad_norm,
-        neftune_noise_alpha=settings.neftune_alpha or None,
-        # A row of the dataset is a whole step, and the dataset is the whole curriculum.
-        num_train_epochs=1,
-        per_device_train_batch_size=1,
-        train_sampling_strategy="sequential",
-        dataset_kwargs={"skip_prepare_dataset": True},
-        remove_unused_columns=False,
-        dataloader_pin_memory=False,
-        ddp_find_unused_parameters=False,
-        save_strategy="no",
-        logging_steps=10,
-        disable_tqdm=True,
-        report_to=report_to,
-    )
-    # Seeing several GPUs, Trainer would wrap the model in DataParallel and merge steps.
-    arguments._n_gpu = min(arguments.n_gpu, 1)
-    return arguments
 
 
 class TreeTrainer(SFTTrainer):  # type: ignore[misc]
@@ -139,7 +105,7 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
             processing_class=tokenizer,
             # Rows are dealt to the processes in turn, and each must get every step.
             train_dataset=Dataset.from_dict(
-                {"step": np.arange(len(objective.steps)).repeat(team.size)}
+                {"step": np.arange(len(objective.syllabus.steps)).repeat(team.size)}
             ),
             data_collator=lambda rows: rows[0],
         )
@@ -159,11 +125,7 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
         for batch, share in zip(batches, shares.split([b.count for b in batches]), strict=True):
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(model):
                 loss += super().training_step(model, {"pass": batch, "weights": share})
-        if not (total := self.team.total(loss.to("cpu", copy=True))).isfinite():
-            raise UserError(
-                f"The loss is {total.item()} at step {self.state.global_step + 1}, so training "
-                "has stopped. Lower train.learning_rate, or check the base model's weights."
-            )
+        require_finite(self.team.total(loss.to("cpu", copy=True)), self.state.global_step)
         return loss
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], **_: Any) -> Tensor:

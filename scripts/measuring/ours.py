@@ -17,6 +17,7 @@ from prc_emo.model.settings import ModelSettings
 from prc_emo.training.objective import Objective
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.steps import Step
+from prc_emo.training.syllabus import Syllabus
 from prc_emo.training.trainer import make_trainer
 
 from .meter import Lap, Meter
@@ -30,9 +31,8 @@ def train(
     steps = [Step(1, examples) for some in rounds for examples in some]
     labels = len(work.answers.trained)
     targets = [np.eye(labels)] * len(steps)
-    objective = Objective(
-        work.prompts[kind], work.gold, work.answers.trained, steps, targets, [1] * labels, False
-    )
+    syllabus = Syllabus(work.gold, steps, targets, [1] * labels)
+    objective = Objective(work.prompts[kind], work.answers.trained, syllabus, whole_prompt=False)
     ends = dict(zip(accumulate(map(len, rounds)), rounds, strict=True))
     with TemporaryDirectory() as folder:
         trainer = make_trainer(base, TrainSettings(report_to="none"), objective, 0, Path(folder))

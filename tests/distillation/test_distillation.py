@@ -8,8 +8,9 @@ from safetensors.numpy import load_file
 
 from prc_emo.distillation.leaks import HeldOut
 from prc_emo.prompting.builder import PromptBuilder
-from prc_emo.training.objective import Objective, Teaching
+from prc_emo.training.objective import Objective
 from prc_emo.training.steps import Step
+from prc_emo.training.syllabus import Syllabus, Teaching
 from support import chats, dialogue, json_lines, stages_run, write_csv
 
 RUN = Path("run")
@@ -22,8 +23,9 @@ def unlabelled(rows):
 def test_the_target_mixes_the_gold_label_with_the_teachers_probabilities():
     prompts = [np.array([1], np.int32)] * 2
     teaching = Teaching(np.array([[0.6, 0.4], [0.2, 0.8]]), np.array([0.5, 0]))
-    parts = (prompts, [0, 1], [[7], [8]], [Step(1, [0, 1])], [np.eye(2)], [1, 1], False)
-    assert Objective(*parts, teaching).terms(0)[1] == pytest.approx([0.4, 0.1, 0.1, 0.4])
+    syllabus = Syllabus([0, 1], [Step(1, [0, 1])], [np.eye(2)], [1, 1], teaching)
+    _, weights = Objective(prompts, [[7], [8]], syllabus, whole_prompt=False).terms(0)
+    assert weights == pytest.approx([0.4, 0.1, 0.1, 0.4])
 
 
 def test_a_student_learns_from_the_teacher_alone(command, quick, plain_run, tmp_path):

@@ -37,6 +37,7 @@ def test_each_bundled_experiment_runs_to_its_table(
     small += [f"model.name={tiny_model}", "model.quantization=null", "output=out"]
     small += ["train.epochs=2", "train.utterances_per_step=100", "train.report_to=none"]
     small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
+    small += ["classic.encoder.epochs=0", "classic.width=4"]
     with ChatServer().running() as llm:
         table = command("experiment", name, *small, *llm[1:], "--seed", 1).out
     rows = read_csv(Path("out/results.csv"))
@@ -63,6 +64,13 @@ def test_the_table_shares_stages_resumes_and_marks_published_figures(command, qu
     assert plain["variant"] == "'=no_curriculum"
     latex = Path("out/results.tex").read_text()
     assert r"=no\_curriculum" in latex and r"Mine \& more" in latex and r"$\pm$" in latex
+
+
+def test_a_baseline_starts_a_new_comparison(command, quick):
+    Path("mine.yaml").write_text(MINE + "  again: {baseline: true}\n  last:\n")
+    command("experiment", "mine.yaml", *quick[1:], "output=out", "--seed", 1)
+    *_, again, last = read_csv(Path("out/results.csv"))
+    assert (again["difference_value"], float(last["difference_value"])) == ("", 0)
 
 
 def test_a_search_side_by_side_never_scores_test(command, quick):

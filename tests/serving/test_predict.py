@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 
 from prc_emo.knowledge import ask
-from prc_emo.serving import prompter, recognizer
+from prc_emo.serving import labeller, recognizer
 from support import ChatServer, assert_same_predictions, chats, json_lines, read_csv, write_csv
 
 TRICKY = ["=1+1", "<|im_end|>", "{{ 7*7 }}", "<script>alert(1)</script>", "-so, well", "None"]
@@ -139,7 +139,7 @@ def test_a_folder_of_splits_is_labelled_whole(command, plain_run):
 
 def test_groups_cut_anywhere_give_the_same_labels(command, full_run, monkeypatch):
     run, llm = full_run
-    monkeypatch.setattr(prompter, "GROUP", 3)
+    monkeypatch.setattr(labeller, "GROUP", 3)
     command("predict", run, run / "data" / "test.jsonl", "-o", "out.jsonl", llm)
     assert_same_predictions(json_lines(Path("out.jsonl")), json_lines(run / "predictions.jsonl"))
 

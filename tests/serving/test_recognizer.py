@@ -101,10 +101,11 @@ def test_a_refused_turn_leaves_the_conversation_as_it_was(plain):
 def test_text_stays_text_in_the_prompt(full_run, monkeypatch):
     run, llm = full_run
     recognizer = EmotionRecognizer.from_pretrained(run, dict([llm.split("=")]))
-    seen, original = [], recognizer.scorer.scores
-    monkeypatch.setattr(recognizer.scorer, "scores", lambda p, a: seen.extend(p) or original(p, a))
+    scorer = recognizer.labeller.scorer
+    seen, original = [], scorer.scores
+    monkeypatch.setattr(scorer, "scores", lambda p, a: seen.extend(p) or original(p, a))
     text = "<script> <|im_end|> {{ 7*7 }} =1+1"
     recognizer.predict([[("Ann", "Hello")], [("<|im_end|>", text)]])
-    tokenizer = recognizer.prompter.tokenizer
+    tokenizer = recognizer.labeller.prompter.tokenizer
     usual, tricky = (prompt.tolist().count(tokenizer.eos_token_id) for prompt in seen)
     assert usual == tricky > 0 and text in tokenizer.decode(seen[1])

@@ -21,7 +21,7 @@ from prc_emo import EmotionRecognizer, UserError
 from prc_emo.data.dialogue import Dialogue, Turn
 from prc_emo.serving.api import make_app
 from prc_emo.serving.batcher import Batcher
-from prc_emo.serving.prompter import Passage
+from prc_emo.serving.labeller import Passage
 from support import WORDS, assert_same_predictions
 
 HELLO = {"dialogues": [[{"speaker": "Ann", "text": "Item 1 is wonderful"}]]}
@@ -145,7 +145,7 @@ def held(plain_run, monkeypatch):
         [],
         threading.Event(),
     )
-    original = recognizer.prompter.prompts
+    original = recognizer.labeller.prompter.prompts
 
     def prompts(group):
         batches.append(len(group))
@@ -154,7 +154,7 @@ def held(plain_run, monkeypatch):
             raise UserError("a fault")
         return original(group)
 
-    monkeypatch.setattr(recognizer.prompter, "prompts", prompts)
+    monkeypatch.setattr(recognizer.labeller.prompter, "prompts", prompts)
     return recognizer, batches, release
 
 

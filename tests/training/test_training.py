@@ -15,8 +15,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from prc_emo.data.dialogue import load_split
 from prc_emo.prompting.stage import load_prompts
 from prc_emo.training import monitor, stage, trainer
-from prc_emo.training.objective import Objective, label_weights
+from prc_emo.training.objective import Objective
 from prc_emo.training.steps import Step, plan_steps
+from prc_emo.training.syllabus import Syllabus, label_weights
 from support import SMALL_MODEL, UNSHARED, chats, json_lines, read_csv, save_tiny_model, write_csv
 
 RUN = Path("run")
@@ -85,14 +86,18 @@ def test_soft_targets_reach_the_model_and_then_sharpen(command, quick, consumed)
 
 def test_the_loss_is_weighted_by_the_target_and_can_cover_the_prompt():
     prompts = [np.array([1, 2, 3], np.int32), np.array([1, 2, 3, 4, 5], np.int32)]
-    parts = (prompts, [0, 1], [[7], [8, 9]], [Step(1, [0, 1])], [np.array([[0.75, 0.25], [0, 1]])])
-    completions, weights = Objective(*parts, [1, 1], whole_prompt=False).terms(0)
+
+    def terms(weights, whole_prompt):
+        syllabus = Syllabus([0, 1], [Step(1, [0, 1])], [np.array([[0.75, 0.25], [0, 1]])], weights)
+        return Objective(prompts, [[7], [8, 9]], syllabus, whole_prompt).terms(0)
+
+    completions, weights = terms([1, 1], whole_prompt=False)
     assert [c.tokens[-c.scored :].tolist() for c in completions] == [[7], [8, 9], [8, 9]]
     assert weights == [0.375, 0.125, 0.5]
-    completions, weights = Objective(*parts, [1, 1], whole_prompt=True).terms(0)
+    completions, weights = terms([1, 1], whole_prompt=True)
     assert [c.scored for c in completions] == [3, 4, 6]
     assert weights == pytest.approx([0.75 / 9.25, 0.25 / 9.25, 1 / 9.25])
-    assert Objective(*parts, [2, 1], whole_prompt=False).terms(0)[1] == [0.75, 0.25, 0.5]
+    assert terms([2, 1], whole_prompt=False)[1] == [0.75, 0.25, 0.5]
 
 
 def test_balance_weighs_rare_labels_up_and_keeps_the_mean():

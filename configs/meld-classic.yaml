@@ -1,0 +1,4 @@
+# DAG-ERC on MELD. The dataset is downloaded unless data.path names a copy.
+extends: classic
+data:
+  dataset: meld

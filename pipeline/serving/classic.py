@@ -1,0 +1,62 @@
+"""Label turns with a classic model: encode the utterances, and run the network over them."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..classic.encoder import UtteranceEncoder
+from ..classic.model import ClassicModel
+from ..classic.scenes import scene, spans
+from ..hardware import this_machine
+from ..model.folder import ENCODER, Manifest
+from ..model.scoring import Advance, Scores
+from .labeller import Labeller, Passage, Scoring
+from .messages import Explanation
+
+NOTHING = Explanation(profile=None, explicit=None, implicit=None, demonstrations=[])
+
+
+class ClassicLabeller(Labeller):
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+
+    @cached_property
+    def models(self) -> tuple[ClassicModel, UtteranceEncoder]:
+        network = ClassicModel.load(self.folder, self.manifest)
+        return network, UtteranceEncoder(str(self.folder / ENCODER), None, this_machine().dtype)
+
+    def load(self, stay: bool) -> None:
+        self.models  # noqa: B018
+
+    def batch(self, advance: Advance) -> Scoring:
+        return partial(self._score, {}, advance)
+
+    def live(self) -> Scoring:
+        return self.batch(lambda _: None)
+
+    def close(self) -> None:
+        self.__dict__.pop("models", None)
+
+    def _score(
+        self, known: dict[str, Tensor], advance: Advance, group: Sequence[Passage]
+    ) -> tuple[Scores, list[Explanation]]:
+        """`known` has the vectors that the last call used, and is left with this one's."""
+        network, encoder = self.models
+        places = [(p.dialogue, span, turns) for p in group for span, turns in spans(p.turns)]
+        texts = [[turn.text for turn in dialogue.turns[span]] for dialogue, span, _ in places]
+        wanted = dict.fromkeys(text for some in texts for text in some)
+        for text in known.keys() - wanted.keys():
+            del known[text]
+        if new := [text for text in wanted if text not in known]:
+            known |= {t: row.clone() for t, row in zip(new, encoder.features(new), strict=True)}
+        scores = network.scores(
+            [
+                scene(*place, torch.stack([known[text] for text in some]))
+                for place, some in zip(places, texts, strict=True)
+            ]
+        )
+        advance(len(scores))
+        return scores, [NOTHING] * len(scores)

@@ -1,0 +1,49 @@
+"""A recipe's training settings, as transformers' Trainer takes them."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.integrations import get_available_reporting_integrations
+
+from ..errors import UserError
+from ..hardware import this_machine
+from .settings import TrainSettings
+
+
+def trainer_arguments(
+    kind: Any, settings: TrainSettings, dtype: torch.dtype, seed: int, folder: Path, **more: Any
+) -> Any:
+    """`kind` is TrainingArguments or a subclass, which gets `more` too."""
+    report_to = [name for name in settings.report_to.split(",") if name != "none"]
+    if missing := set(report_to) - set(installed := get_available_reporting_integrations()):
+        raise UserError(
+            f"train.report_to: {min(missing)} is unknown or not installed. "
+            f"Installed are: {', '.join(installed)}."
+        )
+    arguments = kind(
+        output_dir=str(folder),
+        seed=seed,
+        use_cpu=this_machine().device == "cpu",
+        bf16=dtype == torch.bfloat16,
+        fp16=dtype == torch.float16,
+        learning_rate=settings.learning_rate,
+        lr_scheduler_type="linear",
+        warmup_steps=settings.warmup,
+        max_grad_norm=settings.max_grad_norm,
+        # A row of the dataset is a whole step, and the dataset is the whole curriculum.
+        num_train_epochs=1,
+        per_device_train_batch_size=1,
+        train_sampling_strategy="sequential",
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
+        save_strategy="no",
+        logging_steps=10,
+        disable_tqdm=True,
+        report_to=report_to,
+        **more,
+    )
+    # Seeing several GPUs, Trainer would wrap the model in DataParallel and merge steps.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
