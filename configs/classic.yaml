@@ -13,8 +13,9 @@ curriculum:
   difficulty: hcl
   schedule: nested
   buckets: 5
+  decay_steps: 4
 train:
-  epochs: 10
+  epochs: 16
   utterances_per_step: 256
   learning_rate: 1e-3
   max_grad_norm: 5

@@ -2,3 +2,5 @@
 extends: classic
 data:
   dataset: meld
+train:
+  epochs: 8

@@ -170,8 +170,14 @@ def prompts(
 
 
 @app.command()
+def encoder(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
+    """For a classic model: fine-tune the utterance encoder, or keep it frozen."""
+    _run(recipe, overrides, "encoder", again)
+
+
+@app.command()
 def features(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
-    """Stage 4 of a classic model: encode every utterance."""
+    """For a classic model: encode every utterance."""
     _run(recipe, overrides, "features", again)
 
 

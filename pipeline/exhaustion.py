@@ -19,17 +19,23 @@ SMALLER = {
     "model.quantization=nf4, or choose a smaller model.",
 }
 OTHERWISE = "Set model.tokens_per_pass=512 or model.quantization=nf4, or choose a smaller model."
+CLASSIC = (
+    "Lower classic.encoder.utterances_per_step or train.utterances_per_step, or train with a "
+    "smaller encoder in model.name."
+)
 
 
 @contextmanager
-def explained_failures(work: str, folder: Path | None = None) -> Iterator[None]:
+def explained_failures(
+    work: str, folder: Path | None = None, classic: bool = False
+) -> Iterator[None]:
     try:
         yield
     except UserError:
         raise
     except Exception as error:
         if isinstance(error, MemoryError) or NO_MEMORY.search(str(error)):
-            advice = SMALLER.get(work, OTHERWISE)
+            advice = CLASSIC if classic else SMALLER.get(work, OTHERWISE)
             raise UserError(f"Out of memory ({work}). {advice}") from error
         full = folder is not None and shutil.disk_usage(folder).free < FULL_DISK
         if full or NO_SPACE.search(str(error)):

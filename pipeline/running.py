@@ -89,7 +89,7 @@ def _assist(recipe: Recipe, team: Team) -> None:
 def _execute(stage: Stage, recipe: Recipe, folder: RunFolder, current: str, team: Team) -> None:
     log.info("%s: running", stage.name)
     start = time.monotonic()
-    with explained_failures(stage.name, folder.path):
+    with explained_failures(stage.name, folder.path, bool(recipe.classic.network)):
         workplace = folder.workplace(stage.name, current)
         team = team if stage.joint and stage.joint(recipe) else ALONE
         team.leaders((STAGES.index(stage), workplace))

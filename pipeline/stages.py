@@ -16,6 +16,7 @@ from .storage import digest, file_digest, model_identity
 from .templates import template_path
 
 CARD = "model/README.md"
+TRAINING_DATA = ("data/train.jsonl", "data/dev.jsonl", "data/labels.json")  # nothing of test
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,22 @@ STAGES = (
         classic=False,
     ),
     Stage(
+        "encoder",
+        "classic.tuning",
+        lambda r: {
+            "settings": r.classic.encoder,
+            "base": r.model,
+            "metric": r.metric if r.classic.encoder.epochs else None,
+        },
+        reads=(*TRAINING_DATA, "teacher/train.jsonl"),
+        writes=("encoder",),
+        classic=True,
+    ),
+    Stage(
         "features",
         "classic.features",
-        lambda r: {"settings": r.classic.encoder, "base": r.model, "metric": r.metric},
-        reads=("data", "teacher/train.jsonl"),
+        lambda _: {},
+        reads=("data", "teacher/train.jsonl", "encoder"),
         writes=("features",),
         classic=True,
     ),
@@ -114,9 +127,8 @@ STAGES = (
             "metric": r.metric,
             "seed": r.seed,
         },
-        # Nothing of the test split.
         reads=(
-            *("data/train.jsonl", "data/dev.jsonl", "data/labels.json", "curriculum.csv"),
+            *(*TRAINING_DATA, "curriculum.csv"),
             *("prompts/train.safetensors", "prompts/dev.safetensors", "prompts/answers.json"),
             *("prompts/templates", "bank/index", "teacher"),
         ),
@@ -136,9 +148,8 @@ STAGES = (
             "seed": r.seed,
         },
         reads=(
-            *("data/train.jsonl", "data/dev.jsonl", "data/labels.json", "curriculum.csv"),
-            *("features/train.safetensors", "features/dev.safetensors", "features/base.json"),
-            *("features/encoder", "teacher"),
+            *(*TRAINING_DATA, "curriculum.csv"),
+            *("features/train.safetensors", "features/dev.safetensors", "encoder", "teacher"),
         ),
         writes=("model", "training.json"),
         drafts=(CARD,),

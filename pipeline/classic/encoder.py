@@ -1,6 +1,7 @@
 """One vector an utterance: the mean of a Hugging Face encoder's last states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -20,26 +21,31 @@ TOKENS_PER_PASS = 2048
 class UtteranceEncoder:
     """It reads the text alone, so neither a speaker's name nor another turn is in a vector."""
 
-    def __init__(self, name: str, revision: str | None, dtype: torch.dtype) -> None:
+    def __init__(self, name: str, revision: str | None = None, exact: bool = False) -> None:
+        """`exact` is for float32. Otherwise it is that or bfloat16: float16 can overflow."""
+        halved = this_machine().dtype == torch.bfloat16 and not exact
         self.tokenizer = load_tokenizer(name, revision)
         with fetching(name):
             model = AutoModel.from_pretrained(
-                name, revision=revision, dtype=dtype, use_safetensors=True
+                name,
+                revision=revision,
+                dtype=torch.bfloat16 if halved else torch.float32,
+                use_safetensors=True,
             )
         if model.config.is_encoder_decoder:
             raise UserError(f"{name} has a decoder too. Set model.name to an encoder like RoBERTa.")
         self.model: Any = model.to(this_machine().device)
 
-    def pieces(self, texts: Sequence[str]) -> list[tuple[int, list[int]]]:
+    def pieces(self, texts: Sequence[str]) -> Iterator[tuple[int, list[int]]]:
         """Token ids, each with the number of its text. A long text gives several."""
-        found = self.tokenizer(
-            list(texts),
-            truncation=True,
-            max_length=min(LONGEST_PIECE, self.tokenizer.model_max_length),
-            return_overflowing_tokens=True,
-            split_special_tokens=True,
-        )
-        return list(zip(found["overflow_to_sample_mapping"], found["input_ids"], strict=True))
+        encode = partial(self.tokenizer, split_special_tokens=True, verbose=False)
+        sample = encode("a", return_special_tokens_mask=True)
+        frame, added = sample["input_ids"], sample["special_tokens_mask"]
+        opening, closing = frame[: added.index(0)], frame[len(frame) - added[::-1].index(0) :]
+        room = min(LONGEST_PIECE, self.tokenizer.model_max_length) - sum(added)
+        for number, ids in enumerate(encode(list(texts), add_special_tokens=False)["input_ids"]):
+            for start in range(0, len(ids) or 1, room):
+                yield number, opening + ids[start : start + room] + closing
 
     @torch.no_grad()
     def features(self, texts: Sequence[str], advance: Advance = lambda _: None) -> Tensor:

@@ -1,44 +1,20 @@
-"""The features stage: the encoder, fine-tuned or frozen, and its vector for every turn."""
+"""The features stage: the encoder's vector for every turn."""
 
-import gc
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import set_seed
 
-from ..data.dialogue import SPLITS, load_labels, load_taught
-from ..evaluation.metrics import check_metric
-from ..hardware import this_machine
+from ..data.dialogue import SPLITS, load_taught
 from ..model.folder import ENCODER
-from ..model.loading import pinned
-from ..model.settings import ModelSettings
 from ..progress import progress_bar
-from ..storage import write_json
 from .encoder import UtteranceEncoder
 from .scenes import Scene, scene, spans
-from .settings import EncoderSettings
 
 
-def run_stage(
-    run: Path, out: Path, settings: EncoderSettings, base: ModelSettings, metric: str
-) -> None:
-    check_metric(metric, load_labels(run))
-    folder, base = out / "features", pinned(base)
-    set_seed(settings.seed)
-    encoder = UtteranceEncoder(base.name, base.revision, torch.float32)
-    if settings.epochs:
-        from .tuning import fine_tune
-
-        fine_tune(encoder, run, settings, metric, out / ".checkpoints")
-    encoder.model.save_pretrained(folder / ENCODER)
-    encoder.tokenizer.save_pretrained(folder / ENCODER)
-    write_json(folder / "base.json", base.model_dump(include={"name", "revision"}))
-    del encoder
-    gc.collect()
-    # As prediction will load it, so that both get the same vectors.
-    encoder = UtteranceEncoder(str(folder / ENCODER), None, this_machine().dtype)
+def run_stage(run: Path, out: Path) -> None:
+    encoder, folder = UtteranceEncoder(str(run / ENCODER)), out / "features"
+    folder.mkdir()
     for split in SPLITS:
         texts = [turn.text for dialogue in load_taught(run, split) for turn in dialogue.turns]
         with progress_bar(f"features, {split}", len(texts), "utterances") as bar:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from ..training.arguments import trainer_arguments
-from ..training.monitor import Monitor, require_finite
+from ..training.monitor import Monitor
 from ..training.settings import TrainSettings
 from ..training.steps import Step
 
@@ -29,7 +29,7 @@ def fit(
 
     class StepTrainer(Trainer):  # type: ignore[misc]
         def compute_loss(self, _: Any, inputs: dict[str, int], **__: Any) -> Tensor:
-            return require_finite(loss(inputs["step"]), inputs["step"])
+            return loss(inputs["step"])
 
     trainer = StepTrainer(
         model=model,

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..data.dialogue import Dialogue
 
-# The benchmarks' dialogues are shorter than a block, and are read whole. Reading a longer one a
-# block at a time keeps its cost linear, and bounds that of a live turn.
+# Most dialogues are shorter than a block, and are read whole. Reading a longer one a block at a
+# time keeps its cost linear, and bounds that of a live turn.
 BLOCK = 128
 MARGIN = 32
 

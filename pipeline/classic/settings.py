@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,9 @@ class EncoderSettings(Section):
     utterances_per_step: int = Field(default=32, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**32)  # its own, so that a run's seeds share features
 
+    def essentials(self) -> dict[str, Any]:
+        return super().essentials() if self.epochs else {"epochs": 0}
+
 
 class ClassicSettings(Section):
     network: Literal["dialogue-rnn", "dialogue-gcn", "dag-erc"] | None = None
@@ -24,6 +27,9 @@ class ClassicSettings(Section):
     layers: int = Field(default=2, ge=1)  # DAG-ERC's
     window: int = Field(default=10, ge=0)  # DialogueGCN's
     speakers: int = Field(default=4, ge=1)  # DialogueGCN's
+
+    def essentials(self) -> dict[str, Any]:
+        return super().essentials() | {"encoder": self.encoder.essentials()}
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""Fine-tune the encoder to label utterances one at a time, as DAG-ERC and COSMIC do first."""
+"""The encoder stage: keep the encoder as it is, or first teach it to label single utterances."""
 
 import random
 from collections.abc import Sequence
@@ -8,16 +8,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from transformers import set_seed
 
 from ..data.dialogue import Dialogue, gold_labels, load_labels, load_split, load_taught
+from ..evaluation.metrics import check_metric
 from ..hardware import this_machine
-from ..training.monitor import judged
+from ..model.folder import ENCODER
+from ..model.loading import pinned
+from ..model.settings import ModelSettings
+from ..storage import write_json
+from ..training.monitor import judged, require_finite
 from ..training.settings import TrainSettings
 from ..training.steps import Step
 from .encoder import UtteranceEncoder
 from .fitting import fit
 from .settings import EncoderSettings
 
+SOURCE = "source.json"
 SORTED_STEPS = 16  # so many steps' utterances are sorted by length, which halves the padding
 
 
@@ -35,13 +42,28 @@ class _Classifier(nn.Module):
         return logits.float().log_softmax(1)
 
 
-def fine_tune(
+def run_stage(
+    run: Path, out: Path, settings: EncoderSettings, base: ModelSettings, metric: str | None
+) -> None:
+    """A frozen encoder is given no metric, since it has no epoch to choose."""
+    base, folder = pinned(base), out / ENCODER
+    set_seed(settings.seed)
+    encoder = UtteranceEncoder(base.name, base.revision, exact=True)
+    if metric:
+        _fine_tune(encoder, run, settings, metric, out / ".checkpoints")
+    encoder.model.save_pretrained(folder)
+    encoder.tokenizer.save_pretrained(folder)
+    write_json(folder / SOURCE, base.model_dump(include={"name", "revision"}))
+
+
+def _fine_tune(
     encoder: UtteranceEncoder, run: Path, settings: EncoderSettings, metric: str, folder: Path
 ) -> None:
     """Leaves the encoder as it was after its best epoch on dev."""
     labels, train, dev = load_labels(run), load_taught(run, "train"), load_split(run, "dev")
+    check_metric(metric, labels)
     # A long utterance is trained on by its beginning.
-    first = dict(reversed(encoder.pieces(_labelled_texts(train))))
+    first = dict(reversed(list(encoder.pieces(_labelled_texts(train)))))
     tokens = [torch.tensor(first[number]) for number in range(len(first))]
     gold = torch.tensor([labels.index(label) for label in gold_labels(train)])
     steps = _plan_steps([len(ids) for ids in tokens], settings)
@@ -52,7 +74,8 @@ def fine_tune(
     def loss(step: int) -> Tensor:
         examples = steps[step].examples
         found = model([tokens[example] for example in examples])
-        return nn.functional.nll_loss(found, gold[examples].to(found.device))
+        mean = nn.functional.nll_loss(found, gold[examples].to(found.device))
+        return require_finite(mean, step, "classic.encoder.learning_rate")
 
     @torch.no_grad()
     def score_dev() -> dict[str, float]:
@@ -63,7 +86,11 @@ def fine_tune(
         return judged(rows, gold_labels(dev), labels, metric)
 
     training = TrainSettings(
-        learning_rate=settings.learning_rate, warmup=0.06, max_grad_norm=1, report_to="none"
+        learning_rate=settings.learning_rate,
+        warmup=0.06,
+        max_grad_norm=1,
+        checkpoint_seconds=300,  # each holds three times the encoder's weights
+        report_to="none",
     )
     fit(model, steps, loss, score_dev, metric, training, dtype, settings.seed, folder)
 

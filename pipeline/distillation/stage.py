@@ -52,7 +52,7 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     write_jsonl(out / "teacher" / "train.jsonl", turns)
     targets = {"probabilities": rows, "gold_shares": has_gold * settings.gold_share}
     save_file(targets, out / "teacher" / "targets.safetensors")
-    summary = {"model": recognizer.manifest.base_model.name, "model_labelled": int(sum(~has_gold))}
+    summary = {"model": recognizer.manifest.description, "model_labelled": int(sum(~has_gold))}
     write_json(out / "teacher" / "summary.json", summary)
     log.info("  %d utterances, %d of them model-labelled", len(turns), summary["model_labelled"])
 

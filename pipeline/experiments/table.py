@@ -134,9 +134,11 @@ def _notes(design: Design, results: list[Result]) -> list[str]:
             notes.append(f"Best on {column} dev: {best.variant}.")
         notes.append("The test split was not scored.")
     else:
+        named = ", ".join(name for name, row in experiment.rows.items() if row.baseline)
+        against = f"the nearest above of {named}" if named else "the dataset's first measured row"
         notes.append(
-            "Intervals resample dialogues and seeds. A difference is to the nearest measured row "
-            "above that has none, on the same resampled dialogues."
+            f"Intervals resample dialogues and seeds. A difference is to {against}, on the same "
+            "resampled dialogues."
         )
     if changed := [
         o for o in design.overrides if not re.match(r"(output|\w+\.(path|base_url))=", o)

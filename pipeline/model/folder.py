@@ -42,6 +42,11 @@ class Manifest(BaseModel, frozen=True):
     retrieval: RetrievalSettings = RetrievalSettings(k=0)
     classic: ClassicSettings = ClassicSettings()
 
+    @property
+    def description(self) -> str:
+        base = self.base_model.name
+        return f"{self.classic.name} on {base}" if self.classic.network else base
+
     def named_after(self, weights: Path) -> "Manifest":
         return self.model_copy(update={"id": f"prc-emo-{file_digest(weights)[:8]}"})
 
@@ -84,7 +89,7 @@ def read_manifest(folder: Path) -> Manifest:
     needed += ["config.json"] if manifest.merged else [ADAPTER, ADAPTER_CONFIG]
     needed += ["bank/entries.jsonl", "bank/vectors.safetensors"] if manifest.retrieval.k else []
     if manifest.classic.network:
-        needed = [NETWORK, f"{ENCODER}/config.json", f"{ENCODER}/tokenizer.json"]
+        needed = [NETWORK, f"{ENCODER}/config.json", f"{ENCODER}/tokenizer_config.json"]
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UserError(f"{folder} lacks {', '.join(missing)}. Copy the model's folder whole.")
     return manifest

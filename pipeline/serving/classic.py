@@ -10,7 +10,7 @@ from torch import Tensor
 from ..classic.encoder import UtteranceEncoder
 from ..classic.model import ClassicModel
 from ..classic.scenes import scene, spans
-from ..hardware import this_machine
+from ..exhaustion import explained_failures
 from ..model.folder import ENCODER, Manifest
 from ..model.scoring import Advance, Scores
 from .labeller import Labeller, Passage, Scoring
@@ -25,8 +25,9 @@ class ClassicLabeller(Labeller):
 
     @cached_property
     def models(self) -> tuple[ClassicModel, UtteranceEncoder]:
-        network = ClassicModel.load(self.folder, self.manifest)
-        return network, UtteranceEncoder(str(self.folder / ENCODER), None, this_machine().dtype)
+        with explained_failures("loading the model", classic=True):
+            network = ClassicModel.load(self.folder, self.manifest)
+            return network, UtteranceEncoder(str(self.folder / ENCODER))
 
     def load(self, stay: bool) -> None:
         self.models  # noqa: B018

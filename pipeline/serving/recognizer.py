@@ -109,7 +109,8 @@ class EmotionRecognizer:
         self.close()
 
     def _group(self, group: Sequence[Passage], explain: bool, score: Scoring) -> list[Recognition]:
-        with self._lock, explained_failures("prediction"):
+        classic = bool(self.manifest.classic.network)
+        with self._lock, explained_failures("prediction", classic=classic):
             scores, explanations = score(group)
         rows = probabilities(scores, self.manifest.temperature)
         places = ((passage.dialogue, turn) for passage in group for turn in passage.turns)

@@ -30,11 +30,13 @@ def judged(rows: Array, gold: Sequence[str], labels: LabelSet, metric: str) -> d
     return {"dev_score": score, "temperature": fit_temperature(rows, gold, labels)}
 
 
-def require_finite(loss: torch.Tensor, steps_done: int) -> torch.Tensor:
+def require_finite(
+    loss: torch.Tensor, steps_done: int, rate: str = "train.learning_rate"
+) -> torch.Tensor:
     if not loss.isfinite():
         raise UserError(
             f"The loss is {loss.item()} at step {steps_done + 1}, so training has stopped. "
-            "Lower the learning rate, or check the base model's weights."
+            f"Lower {rate}, or check the base model's weights."
         )
     return loss
 
@@ -115,6 +117,9 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         write_json(self.folder / "progress.json", {"step": self.saved_step, "epochs": self.epochs})
         if previous:
             shutil.rmtree(previous)
+        for epoch in self.epochs:
+            if epoch is not self.best:
+                self._weights(epoch["epoch"]).unlink(missing_ok=True)
         self.saved_at = time.monotonic()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

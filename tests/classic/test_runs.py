@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from fastapi.testclient import TestClient
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer, ByT5Tokenizer
 
 from prc_emo import EmotionRecognizer, running
 from prc_emo.classic.encoder import UtteranceEncoder
@@ -42,8 +42,8 @@ def small(folder, encoder):
     return [
         *("classic", f"data.path={write_csv(folder / 'chats.csv', chats())}"),
         *(f"model.name={encoder}", f"output={folder / 'run'}", "classic.encoder.epochs=0"),
-        *("classic.width=16", "classic.dropout=0.1", "curriculum.buckets=2", "train.epochs=10"),
-        *("train.utterances_per_step=12", "train.learning_rate=0.02", "train.report_to=none"),
+        *("classic.width=16", "classic.dropout=0.1", "curriculum.buckets=2", "train.epochs=4"),
+        *("train.utterances_per_step=12", "train.learning_rate=0.01", "train.report_to=none"),
     ]
 
 
@@ -85,6 +85,8 @@ def test_fine_tuning_changes_the_features_which_seeds_and_networks_share(command
     command("train", *tuned)
     another = command("train", *tuned, "seed=1", "classic.network=dialogue-rnn")
     assert stages_run(another) == ["train"]
+    write_csv(Path("chats.csv"), chats()[:-1])
+    assert stages_run(command("features", *tuned)) == ["prepare", "teacher", "features"]
 
 
 def test_test_labels_reach_no_weight(command, classic):
@@ -104,14 +106,14 @@ def test_hcl_gives_growing_buckets_and_soft_targets(command, classic, monkeypatc
     peaks, aims = [], Syllabus.aims
 
     def noted(syllabus, step):
-        peaks.append(min(target.max() for target, _ in aims(syllabus, step)))
+        peaks.append(syllabus.targets[step].trace())
         return aims(syllabus, step)
 
     monkeypatch.setattr(Syllabus, "aims", noted)
-    command("train", *classic, "train.epochs=3", "curriculum.decay_steps=1")
+    command("train", *classic, "train.epochs=3", "curriculum.decay_steps=2")
     first, second, _ = read_json(RUN / "training.json")["epochs"]
     assert first["utterances"] < second["utterances"]
-    assert peaks[0] < peaks[1] and peaks[first["step"]] < peaks[first["step"] - 1] < peaks[-1]
+    assert peaks[0] < peaks[2] and peaks[first["step"]] < peaks[first["step"] - 1] < peaks[-1] == 3
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(command, classic, dag_run, monkeypatch):
@@ -142,12 +144,24 @@ def test_live_and_served_turns_equal_those_of_a_batch(dag_run):
     assert_same_predictions(reply.json()["predictions"][0], expected[-5:])
 
 
-def test_a_long_utterance_is_read_to_its_end_and_text_stays_text():
-    encoder = UtteranceEncoder(MINILM, None, torch.float32)
+@pytest.mark.parametrize("in_python", [False, True])
+def test_a_long_utterance_is_read_to_its_end_and_text_stays_text(in_python):
+    encoder = UtteranceEncoder(MINILM, exact=True)
+    if in_python:  # as BERTweet's is, with no tokenizer.json
+        encoder.tokenizer = ByT5Tokenizer()
+    tokenizer = encoder.tokenizer
     one, other = encoder.features(["so " * 700 + ending for ending in ("glad", "sad")])
     assert not torch.allclose(one, other, atol=1e-4)
-    [(_, tokens)] = encoder.pieces(["a [SEP] b"])
-    assert tokens.count(encoder.tokenizer.sep_token_id) == 1
+    usual = tokenizer("Good day")["input_ids"]
+    (_, plain), (_, tricky) = encoder.pieces(["Good day", "a [SEP] </s> b"])
+    assert plain == usual and tricky.count(usual[-1]) == 1
+
+
+def test_a_small_dataset_gets_enough_steps_by_default(command):
+    command(
+        "run", "classic", f"data.path={write_csv(Path('c.csv'), chats())}", f"model.name={MINILM}"
+    )
+    assert read_json(Path("runs/classic/metrics.json"))["test"]["accuracy"] > 0.8
 
 
 def test_either_family_can_teach_the_other(command, classic, quick, dag_run, plain_run):

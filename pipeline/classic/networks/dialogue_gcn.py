@@ -1,4 +1,4 @@
-"""DialogueGCN (Ghosal et al., EMNLP 2019)."""
+"""DialogueGCN (Ghosal et al., EMNLP 2019). Its first layers are LSTMs, as in its public code."""
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +46,8 @@ class DialogueGCN(nn.Module):
         means = scatter(
             weights[:, None] * neighbours, target * self.relations + relation, 0, slots, "mean"
         )
-        first = (self.by_relation(means.view(len(nodes), -1)) + self.own(nodes)).relu()
+        own = self.own(weights[source == target, None] * nodes)
+        first = (self.by_relation(means.view(len(nodes), -1)) + own).relu()
         # Equation 3
         second = self.second(first, torch.stack([source, target])).relu()
 
