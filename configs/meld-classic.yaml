@@ -4,3 +4,4 @@ data:
   dataset: meld
 train:
   epochs: 8
+  balance: 0.35  # chosen on dev
