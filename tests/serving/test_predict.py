@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 
 from prc_emo.knowledge import ask
-from prc_emo.serving import labeller, recognizer
+from prc_emo.serving import labeller, prompted
 from support import ChatServer, assert_same_predictions, chats, json_lines, read_csv, write_csv
 
 TRICKY = ["=1+1", "<|im_end|>", "{{ 7*7 }}", "<script>alert(1)</script>", "-so, well", "None"]
@@ -145,9 +145,9 @@ def test_groups_cut_anywhere_give_the_same_labels(command, full_run, monkeypatch
 
 
 def test_explanations_and_the_two_llms_taking_turns(command, full_run, monkeypatch):
-    events, close, load = [], ask.Asker.close, recognizer.open_scorer
+    events, close, load = [], ask.Asker.close, prompted.open_scorer
     monkeypatch.setattr(ask.Asker, "close", lambda self: events.append("close") or close(self))
-    monkeypatch.setattr(recognizer, "open_scorer", lambda *a: events.append("load") or load(*a))
+    monkeypatch.setattr(prompted, "open_scorer", lambda *a: events.append("load") or load(*a))
     server = ChatServer(lambda *_: events.append("ask"))
     with server.running() as llm:
         arguments = ["predict", full_run[0], write_csv(Path("in.csv"), own_rows()), llm[-1]]
