@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from prc_emo.data.dialogue import load_split
 from prc_emo.prompting.stage import load_prompts
-from prc_emo.training import monitor, stage, trainer
+from prc_emo.training import monitor, trainer
 from prc_emo.training.objective import Objective
 from prc_emo.training.steps import Step, plan_steps
 from prc_emo.training.syllabus import Syllabus, label_weights
@@ -128,7 +128,7 @@ def test_models_that_take_no_tree_go_through_the_whole_run(command, quick, tiny_
 def test_the_epoch_that_is_best_on_dev_is_kept(command, quick, monkeypatch):
     def train(dev_scores, output):
         pending = iter(dev_scores)
-        monkeypatch.setattr(stage, "scores", lambda *_: {"weighted_f1": next(pending)})
+        monkeypatch.setattr(monitor, "scores", lambda *_: {"weighted_f1": next(pending)})
         command("train", *quick, "train.epochs=3", f"output={output}")
         return history(output)["kept_epoch"], adapter(output)
 
