@@ -25,7 +25,7 @@ from .fitting import fit
 from .settings import EncoderSettings
 
 SOURCE = "source.json"
-SORTED_STEPS = 16  # so many steps' utterances are sorted by length, which halves the padding
+SORTED_STEPS = 16  # so many steps' utterances are sorted by length, to save padding
 
 
 class _Classifier(nn.Module):
