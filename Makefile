@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-vllm
+.PHONY: install demo test lint resolve test-vllm
 
 install: .venv/installed
 
@@ -14,12 +14,15 @@ demo: install
 	$(BIN)/prc-emo run demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy pipeline
+
+resolve: install
+	$(BIN)/python scripts/resolve_extras.py
 
 .venv-vllm/installed: scripts/setup_vllm.sh
 	PYTHON=$(PYTHON) scripts/setup_vllm.sh .venv-vllm

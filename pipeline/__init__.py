@@ -1,5 +1,6 @@
 """Emotion recognition in conversation with prompts, retrieval and curriculum learning."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from .errors import UserError
@@ -8,6 +9,11 @@ if TYPE_CHECKING:
     from .serving.recognizer import EmotionRecognizer
 
 __all__ = ["EmotionRecognizer", "UserError"]
+
+# Left alone, transformers fetches and runs kernels from the Hub when it loads a model on a GPU,
+# and bitsandbytes does so when it is imported. The second line sends it to an empty place instead.
+os.environ.setdefault("USE_HUB_KERNELS", "0")
+os.environ.setdefault("LOCAL_KERNELS", f"kernels-community/quantization-bitsandbytes={os.devnull}")
 
 
 def __getattr__(name: str) -> Any:

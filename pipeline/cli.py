@@ -25,7 +25,10 @@ app = typer.Typer(
 )
 
 RecipeName = Annotated[
-    str, typer.Argument(metavar="RECIPE", help="A bundled recipe's name, or a YAML file.")
+    str,
+    typer.Argument(
+        metavar="RECIPE", help="A bundled recipe's name, a YAML file, or a run's folder."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as seed=7.")
@@ -38,8 +41,26 @@ Again = Annotated[bool, typer.Option("--again", help="Rerun this stage even if i
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"prc-emo {version('prc-emo')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _launched(context: typer.Context) -> None:
+def _options(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", envvar="PRC_EMO_DEBUG", help="Show an error's traceback.")
+    ] = False,
+) -> None:
+    if debug:
+        logging.getLogger(__package__).setLevel(logging.DEBUG)
     command = context.invoked_subcommand
     if Team.launched().size > 1 and command not in ("run", "train", "evaluate"):
         raise UserError(
@@ -48,16 +69,24 @@ def _launched(context: typer.Context) -> None:
 
 
 def _recipe(name: str, overrides: list[str] | None) -> "Recipe":
-    from .recipe_files import load_recipe
+    from .recipe_files import check_overrides, load_recipe
 
-    return load_recipe(name, overrides or ())
+    recipe = load_recipe(name, overrides or ())
+    check_overrides(recipe, overrides or ())
+    return recipe
 
 
-def _run(name: str, overrides: list[str] | None, stage: str, again: bool = False) -> "Recipe":
+def _run(
+    name: str,
+    overrides: list[str] | None,
+    stage: str,
+    again: bool = False,
+    keep_model: bool = False,
+) -> "Recipe":
     from .running import run_as_launched
 
     recipe = _recipe(name, overrides)
-    if not run_as_launched(recipe, stage, again):
+    if not run_as_launched(recipe, stage, again, keep_model):
         raise typer.Exit
     return recipe
 
@@ -65,7 +94,9 @@ def _run(name: str, overrides: list[str] | None, stage: str, again: bool = False
 @app.command()
 def run(recipe: RecipeName, overrides: Overrides = None) -> None:
     """Run every stage that is missing or stale, and print the scores."""
-    evaluate(recipe, overrides)
+    from .evaluation.summary import summary
+
+    typer.echo(summary(_run(recipe, overrides, "evaluate").output))
 
 
 @app.command()
@@ -92,9 +123,9 @@ def convert(
 ) -> None:
     """Show what is read from any supported input, as plain rows."""
     from .data.convert import convert
-    from .recipe_files import data_settings
+    from .recipe_files import source_settings
 
-    convert(data_settings(file, overrides or []), output)
+    convert(source_settings(file, overrides or []), output)
 
 
 @app.command()
@@ -195,10 +226,10 @@ def train(recipe: RecipeName, overrides: Overrides = None, again: Again = False)
 
 @app.command()
 def evaluate(recipe: RecipeName, overrides: Overrides = None, again: Again = False) -> None:
-    """Stage 7: predict dev and test, and print the scores."""
+    """Stage 7: predict dev and test, and print the scores. It never replaces a model."""
     from .evaluation.summary import summary
 
-    typer.echo(summary(_run(recipe, overrides, "evaluate", again).output))
+    typer.echo(summary(_run(recipe, overrides, "evaluate", again, keep_model=True).output))
 
 
 @app.command()
@@ -289,8 +320,10 @@ def compare(
 def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
     """Write a recipe's cached knowledge as JSON Lines, for another machine."""
     from .knowledge import stage, transfer
+    from .running import protect_run
 
     settings = _run(recipe, overrides, "prepare")
+    protect_run(output, settings, Path(recipe))
     cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
     typer.echo(transfer.export_knowledge(cases, settings.knowledge, output))
 
@@ -308,6 +341,21 @@ def import_knowledge(
     settings = _run(recipe, overrides, "prepare")
     cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
     typer.echo(transfer.import_knowledge(cases, settings.knowledge, files))
+
+
+@app.command()
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Remove all knowledge and sentence vectors.")
+    ] = False,
+    forget: Annotated[
+        str | None, typer.Option(metavar="LLM", help="Remove only this model's replies.")
+    ] = None,
+) -> None:
+    """Show the size of what is kept between runs, or remove it."""
+    from .caches import clear_cache, describe_cache
+
+    typer.echo(clear_cache(forget) if clear or forget else describe_cache())
 
 
 make_bank = typer.Typer(
@@ -379,9 +427,10 @@ def main() -> None:
     _set_up_output()
     try:
         app(prog_name="prc-emo")
-    except (UserError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
-        sys.exit(2)
-    except sqlite3.DatabaseError as error:
-        typer.echo(f"error: the knowledge cache (set by PRC_EMO_CACHE): {error}", err=True)
+    except (UserError, OSError, sqlite3.DatabaseError) as error:
+        logging.getLogger(__package__).debug("The error came from here:", exc_info=True)
+        cache = isinstance(error, sqlite3.DatabaseError)
+        typer.echo(
+            f"error: {'the knowledge cache (set by PRC_EMO_CACHE): ' * cache}{error}", err=True
+        )
         sys.exit(2)

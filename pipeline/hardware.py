@@ -1,23 +1,19 @@
-"""The device and precision that suit this machine, and whether a model fits on it."""
+"""The device and precision that suit this machine."""
 
-import re
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import psutil
 import torch
 
-from .errors import UserError
+log = logging.getLogger(__name__)
 
 GIB = 2**30
-# Activations, adapter, optimizer state or key-value cache, beside the weights.
-WORKING_MEMORY = 2 * GIB
-WORKING_SHARE = 0.3
-LARGEST_CPU_MODEL = 2e9
 
 
 @dataclass(frozen=True)
@@ -25,6 +21,7 @@ class Machine:
     device: str
     dtype: torch.dtype
     memory: int
+    gpu_fault: str = ""  # why a GPU that is there cannot be used
 
 
 def this_machine() -> Machine:
@@ -34,9 +31,27 @@ def this_machine() -> Machine:
         return Machine("cuda", torch.bfloat16 if native else torch.float16, memory)
     # Without these instructions bfloat16 is emulated, and far slower than float32.
     native = torch.cpu.get_capabilities().get("avx512_bf16")
-    return Machine(
-        "cpu", torch.bfloat16 if native else torch.float32, psutil.virtual_memory().total
-    )
+    dtype = torch.bfloat16 if native else torch.float32
+    return Machine("cpu", dtype, psutil.virtual_memory().total, gpu_fault())
+
+
+@cache
+def gpu_fault() -> str:
+    """A GPU that CUDA cannot start on looks like no GPU, but the driver still counts it."""
+    if not torch.cuda.device_count():
+        return ""
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        fault = f"torch cannot use this machine's GPU: {str(error).partition('. ')[0]}"
+        if "driver" in str(error):
+            fault += (
+                f". torch {torch.__version__} is built for CUDA {torch.version.cuda}: update the "
+                "NVIDIA driver, or install a build of torch for the CUDA that nvidia-smi shows"
+            )
+        log.warning("Using the CPU, because %s.", fault)
+        return fault
+    return ""
 
 
 @contextmanager
@@ -55,30 +70,3 @@ def side_by_side(device: torch.device, jobs: int) -> Iterator[Callable[..., Iter
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
-
-
-def parameter_count(name: str) -> float:
-    """A model's size without a download: from its files or its name, and 0 if neither tells."""
-    if Path(name).is_dir():
-        return sum(file.stat().st_size for file in Path(name).glob("*.safetensors")) / 2
-    size = re.search(r"[-_](\d+(?:\.\d+)?)([bm])(?![a-z])", name.lower())
-    return float(size[1]) * {"b": 1e9, "m": 1e6}[size[2]] if size else 0
-
-
-def memory_needed(name: str, four_bit: bool, machine: Machine) -> float:
-    weights = parameter_count(name) * (0.75 if four_bit else machine.dtype.itemsize)
-    return weights * (1 + WORKING_SHARE) + WORKING_MEMORY
-
-
-def require_fit(name: str, four_bit: bool, machine: Machine, advice: str) -> None:
-    """Refuse a model that is plainly too large. Passing is no promise that it fits."""
-    needed = memory_needed(name, four_bit, machine)
-    if machine.device == "cpu" and parameter_count(name) > LARGEST_CPU_MODEL:
-        cause = "needs a CUDA GPU, and this machine has none"
-    elif needed > machine.memory:
-        holder = "GPU" if machine.device == "cuda" else "machine"
-        cause = f"needs about {needed / GIB:.0f} GiB, and this {holder} has "
-        cause += f"{machine.memory / GIB:.0f} GiB"
-    else:
-        return
-    raise UserError(f"{name} {cause}. {advice}")

@@ -16,6 +16,11 @@ from .retrieval.settings import RetrievalSettings
 from .section import Section
 from .training.settings import TrainSettings
 
+LANGUAGE_MODELS_ONLY = (
+    *("prompt.", "scoring.", "model.tokens_per_pass", "train.lora_", "train.neftune_alpha"),
+    *("train.loss", "train.activation_checkpointing"),
+)
+
 
 class Recipe(Section):
     output: Path
@@ -50,6 +55,19 @@ class Recipe(Section):
                 f"{self.classic.name} takes no knowledge, retrieval, quantization or vLLM. "
                 "Start from the recipe `classic`"
             )
+        return self
+
+    @model_validator(mode="after")
+    def sets_nothing_of_the_other_family(self) -> Self:
+        changed = self.changed_from(self.model_construct(output=self.output))
+        if self.classic.network:
+            idle = [key for key in changed if key.startswith(LANGUAGE_MODELS_ONLY)]
+            kind = self.classic.name
+        else:
+            idle = [key for key in changed if key.startswith("classic.")]
+            kind = "a language model"
+        if idle:
+            raise ValueError(f"{kind} has no use for {', '.join(idle)}")
         return self
 
     @model_validator(mode="after")

@@ -12,11 +12,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from .data.locate import HUB
-from .data.settings import DataSettings
+from .data.settings import DataSettings, SourceSettings
 from .data.text import read_text
 from .errors import UserError, did_you_mean
 from .recipe import Recipe
-from .retrieval.settings import BankSource
+from .run_folder import RECIPE, is_run
 from .storage import bundled
 
 Values = dict[str, Any]
@@ -28,6 +28,7 @@ PATHS = (
 )
 # These name a hub model or a known source, unless there is a file or folder of that name.
 PATHS_IF_PRESENT = ("model.name", "knowledge.model", "retrieval.encoder")
+REVISIONS = {"name": "revision", "model": "revision", "encoder": "encoder_revision"}
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -50,7 +51,10 @@ def load_recipe(
 ) -> Recipe:
     """The recipe's file, then each of `layers`, then the command line: the later one wins."""
     path = find_yaml(name, folder, bundled("configs"), "recipe")
-    values = reduce(_merge, [*layers, parse_overrides(overrides)], _read(path, ()))
+    values = _read(path, ())
+    if path.name == RECIPE and is_run(path.parent):
+        values["output"] = str(path.parent)  # where the run is now, if it was copied or moved
+    values = reduce(merge, [*layers, parse_overrides(overrides)], values)
     values.setdefault("output", str(Path("runs", path.stem).resolve()))
     return validated(Recipe, values, name)
 
@@ -63,8 +67,33 @@ def llm_settings(overrides: Sequence[str]) -> Recipe:
 def data_settings(source: str, overrides: Sequence[str]) -> DataSettings:
     """For commands that take a file in place of a recipe."""
     return partial_recipe(
-        _merge(parse_overrides(overrides), {"data": {"path": source}}), ("data",)
+        merge(parse_overrides(overrides), {"data": {"path": source}}), ("data",)
     ).data
+
+
+def source_settings(source: str, overrides: Sequence[str]) -> DataSettings:
+    """For commands that read every row, and divide nothing into splits."""
+    settings = data_settings(source, overrides)
+    if idle := settings.model_fields_set - SourceSettings.model_fields.keys():
+        raise UserError(f"data.{min(idle)} is for training. This command reads every row.")
+    return settings
+
+
+def check_overrides(recipe: Recipe, overrides: Sequence[str]) -> None:
+    """Refuse a setting for a part that the recipe leaves off, unless the command turns it off."""
+    given = parse_overrides(overrides)
+    for section, switch in {
+        "knowledge": "enabled",
+        "curriculum": "enabled",
+        "retrieval": "k",
+        "teacher": "run",
+    }.items():
+        keys = given.get(section, {}).keys() - {"wheel"}  # the report uses the wheel too
+        if keys and switch not in keys and not getattr(getattr(recipe, section), switch):
+            raise UserError(
+                f"{section}.{min(keys)} has no effect, as this recipe has {section} off. "
+                f"Set {section}.{switch} too."
+            )
 
 
 def partial_recipe(values: Values, sections: tuple[str, ...]) -> Recipe:
@@ -95,7 +124,7 @@ def dotted(flat: Values, folder: Path) -> Values:
     for key, value in flat.items():
         for part in reversed(str(key).split(".")):
             value = {part: deepcopy(value)}
-        values = _merge(values, value)
+        values = merge(values, value)
     return _anchored(values, folder)
 
 
@@ -118,7 +147,7 @@ def validated(kind: type[Settings], values: Values, name: str) -> Settings:
 
 
 def _nearest(key: str, kind: type[BaseModel]) -> str:
-    known = [*_keys(kind), *(f"retrieval.sources.{name}" for name in BankSource.model_fields)]
+    known = [*_keys(kind), *(f"retrieval.sources.{name}" for name in SourceSettings.model_fields)]
     same_name = [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
     return did_you_mean(key, known) or (f' Did you mean "{same_name[0]}"?' if same_name else "")
 
@@ -136,6 +165,8 @@ def find_yaml(name: str, folder: Path, bundle: Path, kind: str) -> Path:
     if name in known:
         return known[name]
     path = folder / Path(name).expanduser()
+    if kind == "recipe" and path.is_dir():
+        path /= RECIPE
     if not path.is_file():
         raise UserError(
             f'"{name}" is neither a file nor a bundled {kind} ({", ".join(known)}).'
@@ -165,7 +196,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Values:
             find_yaml(str(parent), path.parent, bundled("configs"), "recipe"), (*chain, path)
         )
         base.pop("output", None)  # or this recipe would overwrite its parent's run
-    return _merge(base, dotted(values, path.parent))
+    return merge(base, dotted(values, path.parent))
 
 
 def _parse(name: object, text: str) -> Any:
@@ -178,11 +209,14 @@ def _parse(name: object, text: str) -> Any:
         raise UserError(f"{name}: not valid YAML: {error}") from None
 
 
-def _merge(base: Values, changes: Values) -> Values:
+def merge(base: Values, changes: Values) -> Values:
     merged = dict(base)
+    for name, revision in REVISIONS.items():
+        if revision in base and changes.get(name, base.get(name)) != base.get(name):
+            del merged[revision]  # it was another model's
     for key, value in changes.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both else value
+        merged[key] = merge(base[key], value) if both else value
     return merged
 
 

@@ -1,20 +1,43 @@
 """A run's folder: which stages are finished, and how a stage's files take their place."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from .errors import UserError
-from .storage import check_format, file_digest, link, read_json, sync, write_json
+from .storage import (
+    CLUTTER,
+    MANIFEST,
+    check_format,
+    file_digest,
+    give_usual_mode,
+    is_empty,
+    link,
+    read_json,
+    remove,
+    sync,
+    write_json,
+    write_text,
+)
 
 if TYPE_CHECKING:
     from .stages import Stage
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+RECIPE, EARLIER, RECORDS = "recipe.yaml", "earlier", ".stages"
+SCORES = ("predictions.jsonl", "predictions.dev.jsonl", "metrics.json", "report.html")
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RECORDS).is_dir() or (folder / "model" / MANIFEST).is_file()
 
 
 class RunFolder:
@@ -22,12 +45,12 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.records = path / ".stages"
+        self.records = path / RECORDS
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         new = not self.path.exists()
-        if not new and not self.records.exists() and any(self.path.iterdir()):
+        if not new and not self.records.exists() and not is_empty(self.path):
             raise UserError(
                 f"{self.path} holds other files, which a run could replace. Set output to a new "
                 "or empty folder."
@@ -51,13 +74,23 @@ class RunFolder:
         return _digests(self.path, (self.path / name for name in names))
 
     def is_fresh(self, stage: str, fingerprint: str) -> bool:
+        record = self._record(stage)
+        files = record.get("files", {})
+        return record.get("fingerprint") == fingerprint and self.digests(files) == files
+
+    def _record(self, stage: str) -> dict[str, Any]:
+        """Empty if there is none, or if it is damaged. The stage then runs again."""
         path = self.records / f"{stage}.json"
-        if not path.exists():
-            return False
-        record = read_json(path)
-        check_format(path, record["format"], FORMAT)
-        files = record["files"]
-        return bool(record["fingerprint"] == fingerprint and self.digests(files) == files)
+        try:
+            record = read_json(path)
+            check_format(path, record["format"], FORMAT)
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return {}
+        return dict(record)
+
+    @property
+    def has_model(self) -> bool:
+        return (self.path / "model").exists()
 
     def has_run(self, stage: str) -> bool:
         return (self.records / f"{stage}.json").exists()
@@ -67,45 +100,74 @@ class RunFolder:
         folder = self.records / f"{stage}-{fingerprint[:16]}"
         folder.mkdir(exist_ok=True)
         for unfinished in folder.glob("[!.]*"):
-            _remove(unfinished)
+            remove(unfinished)
         return folder
 
-    def adopt(self, other: "RunFolder", stage: "Stage", fingerprint: str) -> bool:
+    def adopt(self, other: "RunFolder", stage: "Stage", fingerprint: str, recipe: str) -> bool:
         """Take a stage from another run, if it has it."""
         if not other.is_fresh(stage.name, fingerprint):
             return False
         workplace = self.workplace(stage.name, fingerprint)
         for file in other.digests(stage.writes):
             (workplace / file).parent.mkdir(parents=True, exist_ok=True)
-            link(other.path / file, workplace / file)
-        self.publish(stage, fingerprint, workplace)
+            (shutil.copy if file in stage.drafts else link)(other.path / file, workplace / file)
+        self.publish(stage, fingerprint, workplace, recipe)
         return True
 
-    def publish(self, stage: "Stage", fingerprint: str, workplace: Path) -> None:
+    def publish(self, stage: "Stage", fingerprint: str, workplace: Path, recipe: str) -> None:
         """Move a stage's files into the run, in place of the earlier ones, and record them."""
+        give_usual_mode(workplace)
         files = _digests(workplace, workplace.glob("[!.]*"))
         for file in files:
             sync(workplace / file)
-        final = {name: digest for name, digest in files.items() if name not in stage.drafts}
-        # The record is written first, so that a full disk stops us before anything is removed.
-        draft = workplace / ".record.json"
-        write_json(draft, {"format": FORMAT, "fingerprint": fingerprint, "files": final})
+        drafts = {name: files.pop(name) for name in stage.drafts if name in files}
+        # These are written first, so that a full disk stops us before anything is removed.
+        record = {"format": FORMAT, "fingerprint": fingerprint, "files": files, "drafts": drafts}
+        write_json(workplace / ".record.json", record)
+        write_text(workplace / ".recipe", recipe)
+        if "model" in stage.writes and self.has_model:
+            self._keep_model(stage)
+        self._keep_others_work(stage)
+        if "model" in stage.writes:
+            (workplace / ".recipe").replace(self.path / RECIPE)
         for name in stage.writes:
-            _remove(self.path / name)
+            remove(self.path / name)
             if (workplace / name).exists():
                 (workplace / name).rename(self.path / name)
-        draft.replace(self.records / f"{stage.name}.json")
+        (workplace / ".record.json").replace(self.records / f"{stage.name}.json")
         for folder in self.records.glob(f"{stage.name}-*"):
-            _remove(folder)
+            remove(folder)
+
+    def _keep_model(self, stage: "Stage") -> None:
+        """With its recipe, scores and records, so that the place is a run in its own right."""
+        records = (f"{RECORDS}/{name}.json" for name in (stage.name, "evaluate"))
+        place = self._set_aside([*stage.writes, *SCORES, RECIPE, *records])
+        log.warning("The model that this one replaces is kept in %s", place)
+
+    def _keep_others_work(self, stage: "Stage") -> None:
+        """Files that the stage is about to replace, and that no stage left as they are now."""
+        records = [self._record(path.stem) for path in self.records.glob("*.json")]
+        ours = {
+            item
+            for r in records
+            for part in ("files", "drafts")
+            for item in r.get(part, {}).items()
+        }
+        found = _digests(self.path, (self.path / name for name in stage.writes), "*")
+        others = [name for name, _ in found.items() - ours if Path(name).name not in CLUTTER]
+        if others:
+            place = self._set_aside(others)
+            log.warning("Added or changed files, such as %s, are kept in %s", min(others), place)
+
+    def _set_aside(self, names: Iterable[str]) -> Path:
+        place = next(p for n in count(1) if not (p := self.path / EARLIER / str(n)).exists())
+        for name in names:
+            if (self.path / name).exists():
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).rename(place / name)
+        return place
 
 
-def _digests(root: Path, paths: Iterable[Path]) -> dict[str, str]:
-    files = (file for path in paths for file in (path, *path.rglob("[!.]*")) if file.is_file())
+def _digests(root: Path, paths: Iterable[Path], pattern: str = "[!.]*") -> dict[str, str]:
+    files = (file for path in paths for file in (path, *path.rglob(pattern)) if file.is_file())
     return {file.relative_to(root).as_posix(): file_digest(file) for file in files}
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

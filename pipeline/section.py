@@ -1,6 +1,6 @@
 """The base class of each part of a recipe."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,3 +18,14 @@ class Section(BaseModel):
     def essentials(self) -> dict[str, Any]:
         """The values that a stage's fingerprint covers."""
         return self.model_dump(mode="json", exclude=self.operational)
+
+    def changed_from(self, other: Self, operational: bool = True) -> list[str]:
+        """The dotted keys whose values differ."""
+        keys: list[str] = []
+        for name, value in self:
+            theirs = getattr(other, name)
+            if isinstance(value, Section) and theirs is not None:
+                keys += (f"{name}.{key}" for key in value.changed_from(theirs, operational))
+            elif value != theirs and (operational or name not in self.operational):
+                keys.append(name)
+        return keys

@@ -15,6 +15,7 @@ from .storage import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?%?|-", re.IGNORECASE)
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 WORKBOOK_ROWS, WORKBOOK_CELL = 1_048_576, 32_767
 WIDE_COLUMNS = {"text": 90}
 
@@ -71,7 +72,6 @@ def _write_csv(path: Path, rows: Rows) -> None:
 def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
@@ -83,7 +83,7 @@ def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
     def typed(value: object) -> object:
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        cell = WriteOnlyCell(sheet, NOT_IN_XML.sub(" ", value))
         # openpyxl takes a leading = for a formula. The prefix keeps it text when it is edited.
         cell.data_type, cell.quotePrefix = "s", value.startswith(FORMULA_STARTS)
         return cell

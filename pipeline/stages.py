@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from .data.settings import Reading
 from .data.source import source_identity
 from .distillation.inputs import teacher_identity
 from .errors import UserError
 from .recipe import Recipe
 from .retrieval.sources import sources_identity
-from .run_folder import RunFolder
+from .run_folder import SCORES, RunFolder
 from .section import Section
-from .storage import digest, file_digest, model_identity
-from .templates import template_path
+from .storage import digest, model_identity
+from .templates import template_source
 
 CARD = "model/README.md"
 TRAINING_DATA = ("data/train.jsonl", "data/dev.jsonl", "data/labels.json")  # nothing of test
@@ -29,14 +31,14 @@ class Stage:
     reads: tuple[str, ...]
     writes: tuple[str, ...]
     outside: Callable[[Recipe], object] = lambda _: None  # what it reads beyond the run's folder
-    drafts: tuple[str, ...] = ()  # files among its own that a later stage replaces
+    drafts: tuple[str, ...] = ()  # its files that a later stage or the user may change
     joint: Callable[[Recipe], bool] | None = None  # if it takes a team: whether all of it works
     classic: bool | None = None  # whether it is for classic models or for language models; or both
     version: int = 1  # raised when the same inputs should give other files
 
 
 def _template(recipe: Recipe, name: str) -> str:
-    return file_digest(template_path(name, recipe.prompt.templates))
+    return sha256(template_source(name, recipe.prompt.templates).encode()).hexdigest()
 
 
 STAGES = (
@@ -47,6 +49,7 @@ STAGES = (
         reads=(),
         writes=("data",),
         outside=lambda r: source_identity(r.data),
+        version=2,
     ),
     Stage(
         "knowledge",
@@ -73,6 +76,7 @@ STAGES = (
         reads=("data", "teacher/train.jsonl"),
         writes=("bank",),
         outside=lambda r: sources_identity(r.retrieval, r.data.dataset),
+        version=2,
     ),
     Stage(
         "prompts",
@@ -86,6 +90,7 @@ STAGES = (
             model_identity(r.model.name),
         ],
         classic=False,
+        version=2,
     ),
     Stage(
         "encoder",
@@ -126,6 +131,7 @@ STAGES = (
             "retrieval": r.retrieval,
             "metric": r.metric,
             "seed": r.seed,
+            "reading": Reading.of(r.data),
         },
         reads=(
             *(*TRAINING_DATA, "curriculum.csv"),
@@ -146,6 +152,7 @@ STAGES = (
             "classic": r.classic,
             "metric": r.metric,
             "seed": r.seed,
+            "reading": Reading.of(r.data),
         },
         reads=(
             *(*TRAINING_DATA, "curriculum.csv"),
@@ -169,7 +176,8 @@ STAGES = (
             *("data", "knowledge", "bank", "prompts", "features/test.safetensors"),
             *("curriculum.csv", "model", "training.json"),
         ),
-        writes=("predictions.jsonl", "predictions.dev.jsonl", "metrics.json", "report.html", CARD),
+        writes=(*SCORES, CARD),
+        drafts=(CARD,),
         joint=lambda r: not r.scoring.uses_vllm,
     ),
 )

@@ -1,5 +1,6 @@
 """Load the Jinja templates that hold all prompt wording."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,30 +8,57 @@ from ftfy.fixes import uncurl_quotes
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
-from .errors import UserError
-from .storage import bundled
+from .errors import UserError, did_you_mean
+from .storage import MANIFEST, bundled
+
+NAMES = ("recognition", "knowledge", "bank")
 
 
-def template_path(name: str, folder: Path | None) -> Path:
-    """The user's copy of a template if their folder has one, and otherwise the bundled one."""
+def template_source(name: str, folder: Path | None) -> str:
+    """The bundled macros, followed by any in the user's folder, which take their place.
+
+    A model's own templates are whole and inherit nothing, so that no release changes its prompts.
+    """
     file = f"{name}.jinja"
-    if folder and not folder.is_dir():
-        raise UserError(f"prompt.templates: {folder} is not a folder.")
-    return folder / file if folder and (folder / file).exists() else bundled("prompts") / file
+    if folder and not any((folder / f"{known}.jinja").is_file() for known in NAMES):
+        cause = "is not a folder"
+        if folder.is_dir():
+            cause = f"holds none of {', '.join(f'{known}.jinja' for known in NAMES)}"
+        raise UserError(f"prompt.templates: {folder} {cause}.")
+    paths = [bundled("prompts") / file, *([folder / file] if folder else [])]
+    if folder and (folder.parent / MANIFEST).is_file():
+        del paths[0]
+    elif folder and paths[1].exists():
+        _check_macros(paths[1], name)
+    return "\n".join(path.read_text(encoding="utf-8-sig") for path in paths if path.exists())
+
+
+def _check_macros(path: Path, name: str) -> None:
+    """A misspelt macro would replace nothing, and change nothing."""
+    source, defined = path.read_text(encoding="utf-8-sig"), r"{%[-+]?\s*macro\s+(\w+)"
+    known = re.findall(defined, template_source(name, None))
+    for macro in re.findall(defined, source):
+        if macro not in known and len(re.findall(rf"\b{macro}\b", source)) == 1:
+            raise UserError(
+                f'{path}: nothing uses the macro "{macro}".{did_you_mean(macro, known)}'
+            )
 
 
 class Template:
     """A file of macros. Users' text is only ever a macro's argument, never template source."""
 
     def __init__(self, name: str, folder: Path | None, **variables: object) -> None:
-        self.path = template_path(name, folder)
+        self.path = (folder or bundled("prompts")) / f"{name}.jinja"
+        source = template_source(name, folder)
         # Sandboxed, because templates travel inside model folders.
         environment = SandboxedEnvironment(undefined=StrictUndefined)
         try:
-            source = self.path.read_text(encoding="utf-8-sig")
             self.macros: Any = environment.from_string(source, variables).module
         except TemplateError as error:
             raise UserError(f"{self.path}: {error}") from error
+
+    def has(self, macro: str) -> bool:
+        return hasattr(self.macros, macro)
 
     def render(self, macro: str, *arguments: object) -> str:
         """The macro's lines without the blank ones, each ending in a line break."""

@@ -1,5 +1,6 @@
 # Each line lists names for one emotion. A demonstration's label becomes whichever of its line's
 # names the recipe's label set has. An entry whose label has no counterpart is left out.
+# The names of neutral are in pipeline/data/dialogue.py.
 - [joy, joyful, happy, happiness]
 - [sadness, sad]
 - [anger, angry, mad]
@@ -8,4 +9,3 @@
 - [disgust, disgusted]
 - [excited, excitement]
 - [frustrated, frustration]
-- [neutral, no emotion, no_emotion]

@@ -50,7 +50,9 @@ def tokenizer():
 def tiny_model(tmp_path_factory, tokenizer):
     """A two-layer Qwen3 with random weights, and a real tokenizer cut down to load quickly."""
     folder = tmp_path_factory.mktemp("tiny")
-    texts = [path.read_text() for path in bundled("prompts").glob("*.jinja")]
+    # Stored templates, so that rewording a prompt does not give every test another model.
+    stored = Path(__file__).parent / "model" / "format-1" / "model" / "templates"
+    texts = [path.read_text() for path in (*stored.iterdir(), bundled("prompts") / "bank.jinja")]
     texts += [bundled("configs").joinpath("demo.csv").read_text().replace(",", " ")]
     texts += [f"{row['speaker']}: {row['text']} {row['label']}" for row in chats()]
     small = tokenizer.train_new_from_iterator(texts, 2000, show_progress=False)

@@ -12,7 +12,8 @@ from prc_emo.data.dialogue import Dialogue, Turn
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORDS = {"joy": "wonderful", "anger": "outrageous", "neutral": "ordinary"}
-# Models whose layers would ignore a tree.
+EXPERTS = {"moe_intermediate_size": 32, "num_experts": 4, "num_experts_per_tok": 2}
+# Models whose layers would ignore a tree, or break it.
 UNSHARED = {
     "mistral": {"sliding_window": 16},
     "qwen3_5_text": {
@@ -22,12 +23,28 @@ UNSHARED = {
         "linear_key_head_dim": 16,
         "linear_value_head_dim": 16,
     },
+    "deepseek_v3": {
+        "num_key_value_heads": 4,
+        "q_lora_rank": 16,
+        "kv_lora_rank": 16,
+        "qk_nope_head_dim": 16,
+        "qk_rope_head_dim": 16,
+        "v_head_dim": 16,
+    },
+    "gemma4_text": {
+        "sliding_window": 16,
+        "global_head_dim": 32,
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 2000,
+    },
 }
 
 
-def save_tiny_model(folder, kind, vocabulary=97, **changes):
-    import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+def tiny_config(kind, vocabulary=97, **changes):
+    from transformers import AutoConfig
 
     shape = {
         "vocab_size": vocabulary,
@@ -39,13 +56,29 @@ def save_tiny_model(folder, kind, vocabulary=97, **changes):
         "head_dim": 16,
         "initializer_range": 0.1,
         "tie_word_embeddings": True,
+        "pad_token_id": None,
         "bos_token_id": 1,
         "eos_token_id": 2,
     }
+    return AutoConfig.for_model(kind, **shape | changes)
+
+
+def save_tiny_model(folder, kind, vocabulary=97, **changes):
+    import torch
+    from transformers import AutoModelForCausalLM
+
     torch.manual_seed(0)
-    config = AutoConfig.for_model(kind, **shape | changes)
+    config = tiny_config(kind, vocabulary, **changes)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return str(folder)
+
+
+def qwen3_config(hidden, feed_forward, layers, heads, **changes):
+    """With the published sizes of a real model, which needs no weights to be judged."""
+    from transformers import Qwen3Config
+
+    sizes = {"hidden_size": hidden, "intermediate_size": feed_forward, "num_hidden_layers": layers}
+    return Qwen3Config(**sizes, num_attention_heads=heads, num_key_value_heads=8, **changes)
 
 
 def dialogue(*turns, name="d"):
@@ -132,18 +165,25 @@ def prompt_of(body):
     return body["messages"][0]["content"]
 
 
+def refusal(status, message):
+    return status, {"error": {"message": message}}, {}
+
+
 def good_reply(body):
     """Fills each field with words that show which model and prompt they answer."""
     mark = hashlib.sha256(prompt_of(body).encode()).hexdigest()[:8]
-    fields = body["response_format"]["json_schema"]["schema"]["properties"]
+    if form := body.get("response_format", {}).get("json_schema"):
+        fields = form["schema"]["properties"]
+    else:
+        fields = ["profile"] if '"profile"' in prompt_of(body) else ["explicit", "implicit"]
     return completion(json.dumps({name: f"{body['model']} {name} {mark}" for name in fields}))
 
 
 class ChatServer:
     """Speaks the chat completions protocol. `behave(body, times seen)` may return a fault."""
 
-    def __init__(self, behave=lambda body, seen: None):
-        self.behave = behave
+    def __init__(self, behave=lambda body, seen: None, pages=None):
+        self.behave, self.pages = behave, pages or {}
         self.bodies, self.keys = [], set()
         self.open = self.most_open = 0
         self.lock = threading.Lock()
@@ -172,7 +212,14 @@ class ChatServer:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status, reply, headers = owner.answer(body, self.headers["Authorization"])
+                self.respond(*owner.answer(body, self.headers["Authorization"]))
+
+            def do_GET(self):
+                self.respond(
+                    200 if self.path in owner.pages else 404, owner.pages.get(self.path), {}
+                )
+
+            def respond(self, status, reply, headers):
                 data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
                 self.send_response(status)
                 for name, value in {"Content-Type": "application/json", **headers}.items():

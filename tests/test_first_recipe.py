@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from prc_emo import hardware
+from prc_emo.model.fit import require_fit
 from prc_emo.recipe_files import load_recipe
-from support import chats, write_csv
+from support import chats, qwen3_config, write_csv
 
 MOODS = {"joy": "Chuffed", "anger": "Fed up", "neutral": "No: #1"}
 
@@ -45,14 +46,17 @@ def test_init_then_run_gives_a_model(command, tiny_model):
     assert "exists already" in command("init", "desk.xlsx", code=2).err
 
 
-@pytest.mark.parametrize(("gib", "model"), [(24, "Qwen/Qwen3-8B"), (8, "Qwen/Qwen3-4B")])
-def test_the_recipe_suits_the_card(command, monkeypatch, tmp_path, gib, model):
+@pytest.mark.parametrize(
+    ("gib", "model", "shape"),
+    [(24, "Qwen/Qwen3-8B", (4096, 12288, 36, 32)), (8, "Qwen/Qwen3-4B", (2560, 9728, 36, 32))],
+)
+def test_the_recipe_suits_the_card(command, monkeypatch, tmp_path, gib, model, shape):
     card = hardware.Machine("cuda", torch.bfloat16, gib * hardware.GIB)
     monkeypatch.setattr(hardware, "this_machine", lambda: card)
     command("init", write_csv(tmp_path / "chats.csv", chats()), "-o", "sub/mine.yaml")
     recipe = load_recipe("sub/mine.yaml")
     assert (recipe.model.name, recipe.data.path) == (model, str(tmp_path / "chats.csv"))
-    hardware.require_fit(model, True, card, "")
+    require_fit(qwen3_config(*shape), True, card, "")
 
 
 def test_the_recipe_has_room_for_the_longest_utterance(command, tmp_path, tiny_model):

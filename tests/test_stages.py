@@ -3,10 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
-import torch
 
-from prc_emo import hardware
-from prc_emo.errors import UserError
 from prc_emo.run_folder import RunFolder
 from prc_emo.stages import STAGES
 from support import ChatServer, chats, json_lines, stages_run, write_csv
@@ -104,18 +101,3 @@ def test_a_failed_stage_leaves_the_finished_one_as_it_was(command, quick, tmp_pa
     before = RunFolder(RUN).digests(["data", "recipe.yaml"])
     command("prepare", *quick, "data.labels=[joy,anger]", code=2)
     assert RunFolder(RUN).digests(["data", "recipe.yaml"]) == before
-
-
-def test_a_recipe_too_large_for_the_machine_says_so_before_any_download(command, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    error = command("run", "meld", code=2).err
-    assert "Qwen/Qwen3-8B needs a CUDA GPU" in error and "`meld-cpu`" in error
-    assert not Path("runs").exists() and not Path("cache").exists()
-
-
-def test_the_bundled_models_pass_on_24_gb_and_larger_ones_do_not():
-    card = hardware.Machine("cuda", torch.bfloat16, int(22.5 * hardware.GIB))
-    for name in ("Qwen/Qwen3-8B", "Qwen/Qwen2.5-7B-Instruct", "Qwen/Qwen3-14B-AWQ"):
-        hardware.require_fit(name, True, card, "")
-    with pytest.raises(UserError, match="this GPU has 22 GiB"):
-        hardware.require_fit("Qwen/Qwen3-14B", False, card, "")

@@ -11,7 +11,8 @@ from transformers import AutoModel
 
 from ..errors import UserError
 from ..hardware import this_machine
-from ..model.loading import fetching, load_tokenizer
+from ..model.hub import fetching
+from ..model.loading import load_tokenizer
 from ..model.scoring import Advance
 
 LONGEST_PIECE = 256  # tokens
@@ -31,6 +32,7 @@ class UtteranceEncoder:
                 revision=revision,
                 dtype=torch.bfloat16 if halved else torch.float32,
                 use_safetensors=True,
+                trust_remote_code=False,
             )
         if model.config.is_encoder_decoder:
             raise UserError(f"{name} has a decoder too. Set model.name to an encoder like RoBERTa.")

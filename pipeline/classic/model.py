@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..errors import UserError
 from ..hardware import this_machine
 from ..model.folder import NETWORK, Manifest
-from ..model.loading import fetching
+from ..model.hub import fetching
 from ..model.scoring import Scores, finite
 from .networks.dag_erc import DagErc
 from .networks.dialogue_rnn import DialogueRNN

@@ -14,6 +14,7 @@ from transformers import set_seed
 
 from ..curriculum.settings import CurriculumSettings
 from ..data.dialogue import gold_labels, load_labels, load_split
+from ..data.settings import Reading
 from ..evaluation.metrics import check_metric
 from ..model.folder import ENCODER, NETWORK, Manifest
 from ..model.settings import ModelSettings
@@ -39,6 +40,7 @@ def run_stage(
     classic: ClassicSettings,
     metric: str,
     seed: int,
+    reading: Reading | None,
 ) -> None:
     labels = load_labels(run)
     check_metric(metric, labels)
@@ -74,6 +76,7 @@ def run_stage(
         temperature=monitor.best["temperature"],
         base_model=ModelSettings(**read_json(run / ENCODER / SOURCE)),
         classic=classic,
+        reading=reading,
     )
     manifest.named_after(folder / NETWORK).save(folder)
     write_record(run, out, monitor, settings, curriculum, metric, torch.float32, seed)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..errors import UserError, did_you_mean
 from .columns import USUAL_NAMES, require_columns
-from .dialogue import Dialogue, LabelSet, Turn
+from .dialogue import Dialogue, Turn
 from .settings import Columns, SourceSettings
 from .spans import Span, Spans
 from .splits import split_named
@@ -49,7 +49,7 @@ def assemble(
     for index, (number, cells) in enumerate(table.rows):
         try:
             name, turn, speaker, text, label, split, group = _cells(cells, places, width)
-            text, gold = _utterance(text), _label(label, settings.labels)
+            text, gold = _utterance(text), _label(label, settings)
             if not text:
                 if gold and training:
                     raise ValueError(f'the text is empty, but has the label "{gold}".')
@@ -95,10 +95,8 @@ def assemble(
         rows = sorted(draft.rows, key=itemgetter(0))
         _check_turns(table, name, rows)
         if "dialogue" in found:
-            first_turn = rows[0][0] if "turn" in found else None
-            spans.add(
-                name, Span(split_name, table.name, draft.rows[0][1], draft.rows[-1][1], first_turn)
-            )
+            numbers = [row[0] for row in rows] if split_name and "turn" in found else ()
+            spans.add(name, Span(split_name, table.name, draft.rows[0][1], numbers))
         turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold, _ in rows)
         dialogues.append(Dialogue(name, turns, split_name, draft.group, tuple(r[5] for r in rows)))
     return dialogues
@@ -128,8 +126,9 @@ def _filled(cell: str, role: str) -> str:
     raise ValueError(f"the {role} is empty. Fill it in on every row.")
 
 
-def _label(cell: str, declared: LabelSet | None) -> str | None:
-    label = clean_label(cell)
+def _label(cell: str, settings: SourceSettings) -> str | None:
+    label, declared = clean_label(cell), settings.labels
+    label = settings.label_map.get(label, label) or ""
     if declared and label in declared:
         return label
     if label in NO_LABEL:

@@ -6,10 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 from ..errors import UserError
-from ..storage import write_jsonl
+from ..storage import protect_inputs, write_jsonl
 from .dialogue import gold_labels, plain_rows
 from .settings import SourceSettings
-from .source import read_dialogues
+from .source import read_dialogues, source_files
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +18,8 @@ def convert(settings: SourceSettings, output: Path | None) -> None:
     """Rows also get `split` where the source has splits, and `group` where one is mapped."""
     if output and output.suffix.lower() not in (".jsonl", ".ndjson"):
         raise UserError(f"{output}: plain rows are JSON Lines, so the name should end in .jsonl.")
-    if output and output.resolve() == Path(str(settings.path)).resolve():
-        raise UserError(f"{output} is the input. Write to another file.")
+    if output:
+        protect_inputs(output, source_files(settings))
     dialogues = read_dialogues(settings)
     rows = (
         row | {name: value for name, value in (("split", d.split), ("group", d.group)) if value}

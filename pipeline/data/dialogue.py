@@ -11,7 +11,25 @@ from typing import Any
 from ..storage import read_json, read_jsonl
 
 SPLITS = ("train", "dev", "test")
-NEUTRAL = ("neutral", "no emotion", "no_emotion")
+# In English, and then in other languages that name it differently.
+NEUTRAL = (
+    *("neutral", "no emotion", "no_emotion", "neutre", "neutro", "neutra", "neutrale", "neutraal"),
+    *("neutralny", "neutralna", "neutralne", "neutralno", "neutrální", "neutrálny", "neutru"),
+    *("neutraali", "nøytral", "semleges", "nötr", "netral", "trung tính", "trung lập"),
+    *("нейтрально", "нейтральный", "нейтральная", "нейтральное", "нейтральний", "неутрално"),
+    *(
+        "ουδέτερο",
+        "محايد",
+        "خنثی",
+        "ניטרלי",
+        "तटस्थ",
+        "เป็นกลาง",
+        "中性",
+        "中立",
+        "중립",
+        "ニュートラル",
+    ),
+)
 LabelSet = tuple[str, ...]
 
 

@@ -27,6 +27,8 @@ class SourceSettings(Section):
     dataset: Benchmark | None = None
     columns: Columns = Columns()
     labels: tuple[str, ...] | None = None
+    label_map: dict[str, str | None] = Field(default_factory=dict)
+    ids_restart: bool = False
     sheet: str | None = None
     encoding: str | None = None
     subset: str | None = None
@@ -41,6 +43,11 @@ class SourceSettings(Section):
     @classmethod
     def distinct(cls, labels: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return labels and tuple(dict.fromkeys(map(clean_label, labels)))
+
+    @field_validator("label_map")
+    @classmethod
+    def cleaned(cls, names: dict[str, str | None]) -> dict[str, str | None]:
+        return {clean_label(old): new and clean_label(new) for old, new in names.items()}
 
     @field_validator("encoding")
     @classmethod
@@ -66,3 +73,15 @@ class DataSettings(SourceSettings):
         if self.dev_share + self.test_share >= 1:
             raise ValueError("dev_share and test_share must leave something to train on")
         return self
+
+
+class Reading(Section):
+    """How a model's training data was read. It reads files of the same layout in the same way."""
+
+    columns: Columns = Columns()
+    label_map: dict[str, str | None] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: SourceSettings) -> Self | None:
+        found = cls(columns=data.columns, label_map=data.label_map)
+        return None if found == cls() else found

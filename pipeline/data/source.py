@@ -24,7 +24,8 @@ def read_dialogues(settings: SourceSettings, setting: str = "data.path") -> list
     spans, dialogues = Spans(), []
     for table, split in read_tables(settings, setting):
         dialogues += assemble(table, split, settings, spans)
-    spans.check()
+    if not settings.ids_restart:
+        spans.check()
     return dialogues
 
 
@@ -56,6 +57,13 @@ def source_identity(settings: SourceSettings, setting: str = "data.path") -> obj
         check_size(path, path.stat().st_size)
         identity.append([split, *map(file_digest, [path, *_label_files(path)])])
     return identity
+
+
+def source_files(settings: SourceSettings) -> list[Path]:
+    """Every file on this machine that reading the source opens."""
+    if not settings.path or settings.path.startswith(HUB):
+        return []
+    return [file for path in locate(settings) for file in (path, *_label_files(path))]
 
 
 def _label_files(path: Path) -> list[Path]:

@@ -1,13 +1,11 @@
 """Tell ids that restart in each split from dialogues that were cut across splits, which leak."""
 
-import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 from ..errors import UserError
-
-log = logging.getLogger(__name__)
 
 
 class Span(NamedTuple):
@@ -16,8 +14,7 @@ class Span(NamedTuple):
     split: str | None
     table: str
     first_row: int
-    last_row: int
-    first_turn: float | None  # None without a turn column
+    turns: Sequence[float]  # empty without a turn column
 
 
 class Spans:
@@ -31,22 +28,13 @@ class Spans:
         self.by_id[name].append(span)
 
     def check(self) -> None:
-        pairs = [
-            (name, *two) for name, spans in self.by_id.items() for two in combinations(spans, 2)
-        ]
-        # Different dialogues with one id mostly begin with the same turn number. Pieces never do.
-        if any(a.first_turn is not None and a.first_turn == b.first_turn for _, a, b in pairs):
-            return
-        for name, a, b in pairs:
-            touching = a.first_row <= b.last_row + 1 and b.first_row <= a.last_row + 1
-            if a.first_turn is not None or (a.table == b.table and touching):
-                raise UserError(
-                    f'{b.table}, row {b.first_row}: dialogue "{name}" is in more than one split '
-                    f"({a.split} and {b.split}), which leaks. Keep each dialogue in one split, or "
-                    "give one file and set data.columns.split=none."
-                )
-        if pairs:
-            log.warning(
-                'Ids such as "%s" stand in several splits, and are taken for different dialogues.',
-                pairs[0][0],
-            )
+        """Two dialogues with one id have some turn number in common. Pieces of one never do."""
+        for name, spans in self.by_id.items():
+            for a, b in combinations(spans, 2):
+                if set(a.turns).isdisjoint(b.turns):
+                    raise UserError(
+                        f'{b.table}, row {b.first_row}: dialogue "{name}" is in more than one '
+                        f"split ({a.split} and {b.split}), which leaks. Keep each dialogue in one "
+                        "split, or give one file and set data.columns.split=none. If these are "
+                        "different dialogues, set data.ids_restart=true."
+                    )

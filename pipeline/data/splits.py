@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from ..errors import UserError
 from .dialogue import SPLITS, Dialogue
 from .settings import DataSettings
+from .versions import are_versions, roots
 
 log = logging.getLogger(__name__)
+
+Splits = dict[str, list[Dialogue]]
 
 _NAMES = {
     **dict.fromkeys(("train", "training", "trn"), "train"),
@@ -22,22 +25,50 @@ def split_named(word: str) -> str | None:
     return _NAMES.get(word.lower())
 
 
-def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> dict[str, list[Dialogue]]:
+def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> Splits:
     """Keep the source's own splits, and carve any that it lacks out of the training data.
 
-    Whole groups move together; without a group column, so do copies of one dialogue. The choice
-    depends on the data and `split_seed`, and not on the order of rows or on which labels they have.
+    Training then loses any version of a dev or test dialogue, except in a benchmark, whose scores
+    are comparable only on its standard splits.
     """
     splits = {split: [d for d in dialogues if (d.split or "train") == split] for split in SPLITS}
+    _check_groups(splits, settings)
+    if settings.dataset:
+        return _carved(splits, settings)
+    # Before, so that dev gets no version of test, and after, because groups can part versions.
+    return _without_held_out(_carved(_without_held_out(splits), settings))
+
+
+def _without_held_out(splits: Splits) -> Splits:
+    if not (held_out := splits["dev"] + splits["test"]):
+        return splits
+    copies = are_versions(splits["train"], held_out)
+    if any(copies):
+        log.info(
+            "  left out of training: %d copies, beginnings or continuations of dev and test "
+            'dialogues, such as "%s"',
+            sum(copies),
+            splits["train"][copies.index(True)].id,
+        )
+    kept = [d for d, copy in zip(splits["train"], copies, strict=True) if not copy]
+    if any(copies) and not kept:
+        raise UserError("Every training dialogue is a copy or a version of one in dev or test.")
+    return splits | {"train": kept}
+
+
+def _carved(splits: Splits, settings: DataSettings) -> Splits:
+    """Whole groups move together; without a group column, so do versions of one dialogue.
+
+    The choice depends on the data and `split_seed`, and not on the order of rows or their labels.
+    """
     shares = {"test": settings.test_share, "dev": settings.dev_share}
     missing = [split for split in shares if not splits[split]]
     pool = splits["train"]
-    _check_groups(splits, settings)
     if not missing or not pool:
         return splits
     keys = [
-        hashlib.sha256(f"{settings.split_seed} {d.group or d.wording}".encode()).digest()
-        for d in pool
+        hashlib.sha256(f"{settings.split_seed} {d.group or root}".encode()).digest()
+        for d, root in zip(pool, roots(pool), strict=True)
     ]
     sizes: Counter[bytes] = Counter()
     for key, dialogue in zip(keys, pool, strict=True):
@@ -64,7 +95,7 @@ def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> dict[str, l
     return splits
 
 
-def _check_groups(splits: dict[str, list[Dialogue]], settings: DataSettings) -> None:
+def _check_groups(splits: Splits, settings: DataSettings) -> None:
     homes: dict[str, str] = {}
     for split, dialogues in splits.items():
         for group in filter(None, (dialogue.group for dialogue in dialogues)):

@@ -43,12 +43,16 @@ def read_splits(settings: DataSettings) -> tuple[dict[str, list[Dialogue]], Labe
     return splits, labels
 
 
+def kept_dialogues(split: list[Dialogue], settings: DataSettings) -> list[Dialogue]:
+    """A dialogue with no label at all has nothing to be context for."""
+    return [dialogue for dialogue in split if dialogue.targets][: settings.limit]
+
+
 def run_stage(run: Path, out: Path, settings: DataSettings) -> None:
     splits, labels = read_splits(settings)
     write_json(out / "data" / "labels.json", labels)
     for split, members in splits.items():
-        # A dialogue with no label at all has nothing to be context for.
-        kept = [dialogue for dialogue in members if dialogue.targets][: settings.limit]
+        kept = kept_dialogues(members, settings)
         write_jsonl(out / "data" / f"{split}.jsonl", plain_rows(kept))
         gold = gold_labels(kept)
         log.info("  %s: %d dialogues, %d labelled utterances", split, len(kept), len(gold))

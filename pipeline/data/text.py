@@ -1,14 +1,14 @@
 """From bytes to clean text, within stated limits."""
 
 import logging
-import math
 import unicodedata
 import zipfile
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from functools import lru_cache
 from pathlib import Path
 
-import charset_normalizer
 import ftfy
+from chardetng_py import detect
 
 from ..errors import UserError
 
@@ -17,12 +17,8 @@ log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 2**30
 MAX_UTTERANCE_CHARACTERS = 100_000
 
-# What editors and spreadsheets save. Left to choose among all codecs, the detector prefers
-# DOS and Mac code pages for short files.
-SAVED_AS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"),
-]
+# The detector uses the web's names, which for these mean the wider code pages that Windows saves.
+CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "windows-874": "cp874"}
 # Undo damage only. Quotes, entities and full-width letters are the writer's own.
 REPAIRS = ftfy.TextFixerConfig(
     unescape_html=False,
@@ -51,24 +47,31 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 def decode(name: object, data: bytes, encoding: str | None = None) -> str:
-    matches = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else SAVED_AS,
-        threshold=math.inf,  # chat text can look as messy as it likes
-        preemptive_behaviour=False,
-    )
-    # They come best first, but bytes that are valid UTF-8 are so by no accident.
-    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
-    if match is None:
+    """UTF-16 is told by its byte-order mark, and a legacy code page by Firefox's detector."""
+    if not encoding:
+        encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8"
+        if encoding == "utf-8" and not _is_mostly_utf8(data):
+            guess = detect(data)
+            encoding = CODECS.get(guess, guess)
+            log.warning(
+                "%s is not UTF-8 and was read as %s. If letters look wrong, set data.encoding.",
+                name,
+                encoding,
+            )
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
         raise UserError(
-            f"{name} is not text in {encoding or 'a known encoding'}. Save it as UTF-8."
-        )
-    if not encoding and not match.encoding.startswith("utf"):
-        log.warning(
-            "%s is not UTF-8 and was read as %s. If letters look wrong, set data.encoding.",
-            *(name, match.encoding),
-        )
-    return str(match)
+            f"{name}, line {line}: this is not text in {encoding}. Save the file as UTF-8."
+        ) from error
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """A few stray bytes in UTF-8 are an error to point at, and no sign of another encoding."""
+    text = data.decode(errors="surrogateescape")
+    stray = len(text) - len(data.decode(errors="ignore"))
+    return len(text) - len(text.encode("ascii", "ignore")) >= 2 * stray
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

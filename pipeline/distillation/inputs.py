@@ -5,8 +5,8 @@ from pathlib import Path
 from ..data.settings import DataSettings, SourceSettings
 from ..data.source import source_identity
 from ..errors import UserError
-from ..model.folder import MANIFEST
 from ..run_folder import RunFolder
+from ..storage import MANIFEST
 from .settings import TeacherSettings
 
 UNLABELLED = "teacher.unlabelled"

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from ..data.dialogue import Dialogue, is_distinctive, load_taught, taught_file
+from ..data.dialogue import Dialogue, is_distinctive, load_split, load_taught, taught_file
 from ..errors import UserError
-from ..storage import file_digest, read_json
+from ..storage import MANIFEST, file_digest, read_json
 
 
 def _passages(dialogues: Sequence[Dialogue]) -> set[str]:
@@ -41,7 +41,7 @@ class HeldOut:
             or not self.telltales.isdisjoint(_passages([dialogue]))
         )
 
-    def check_teacher(self, teacher: Path) -> None:
+    def check_learnt(self, teacher: Path, who: str = "The teacher") -> None:
         trained_on = read_json(teacher / "training.json")["data_digest"]
         if trained_on != file_digest(taught_file(teacher, "train")):
             raise UserError(
@@ -55,7 +55,16 @@ class HeldOut:
                 seen.append(dialogue.id)
         if seen:
             raise UserError(
-                f"The teacher was trained on {len(seen)} of this recipe's dev and test dialogues "
-                f'("{seen[0]}" is one), which would leak into the student\'s score. Train both '
+                f"{who} was trained on {len(seen)} of this recipe's dev and test dialogues "
+                f'("{seen[0]}" is one), which would leak into its score. Train both '
                 "with the same data settings."
             )
+
+
+def check_continued(run: Path, model: Path) -> None:
+    """A model that is trained further must not have learnt from this run's dev or test either."""
+    if (model / MANIFEST).is_file() and (model.parent / "data" / "train.jsonl").is_file():
+        held_out = HeldOut(
+            load_split(run, "dev") + load_split(run, "test"), load_split(run, "train")
+        )
+        held_out.check_learnt(model.parent, f"The model in {model}")

@@ -36,13 +36,13 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     # From the source, since the run's own files have neither groups nor unlabelled dialogues.
     splits, _ = read_splits(data)
     held_out = HeldOut(splits["dev"] + splits["test"], splits["train"])
-    held_out.check_teacher(teacher)
+    held_out.check_learnt(teacher)
     dialogues = load_split(run, "train")
     if settings.unlabelled:
         found = read_dialogues(unlabelled_source(settings, data), UNLABELLED)
         dialogues += _new_among(found, dialogues, held_out)[: data.limit]
     given = settings.model_dump(include={"knowledge", "scoring"}, exclude_defaults=True)
-    with EmotionRecognizer(teacher, given, split="train") as recognizer:
+    with EmotionRecognizer(teacher, given) as recognizer:
         predictions = recognizer.in_turns(lambda: dialogues)
         rows = np.array([[p.probabilities[label] for label in labels] for p in predictions])
     turns = list(plain_rows(dialogues))

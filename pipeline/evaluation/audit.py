@@ -11,6 +11,7 @@ from ..curriculum.wheel import Wheel
 from ..data.dialogue import Dialogue, LabelSet, gold_labels, is_distinctive, wording
 from ..data.settings import DataSettings
 from ..data.stage import read_splits
+from ..data.versions import are_versions
 from ..retrieval.settings import RetrievalSettings
 from ..retrieval.sources import label_map, read_source, resolve_sources
 
@@ -32,6 +33,7 @@ class Repeats(BaseModel):
     of: str
     identical_dialogues: int
     dialogues: int  # case and punctuation aside
+    versions: int  # the same, with those that begin or continue one
     utterances: int  # of six words or more
 
 
@@ -64,7 +66,8 @@ class Audit(BaseModel):
         lines += ["", "Repeated across splits (utterances count from six words)"]
         lines += [
             f"  {r.split} in {r.of}: {r.identical_dialogues} dialogues ({r.dialogues} case and "
-            f"punctuation aside), {r.utterances} utterances"
+            f"punctuation aside, {r.versions} with shorter and longer versions), "
+            f"{r.utterances} utterances"
             for r in self.repeats
         ]
         lines += ["", "Bank" if self.bank else "Bank: retrieval is off"]
@@ -121,6 +124,7 @@ def repeats(splits: Splits) -> list[Repeats]:
             of=earlier,
             identical_dialogues=_found(texts[later], texts[earlier]),
             dialogues=_found(words[later], words[earlier]),
+            versions=sum(are_versions(splits[later], splits[earlier])),
             utterances=_found(lines[later], lines[earlier]),
         )
         for later, earlier in (("dev", "train"), ("test", "train"), ("test", "dev"))

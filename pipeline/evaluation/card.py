@@ -8,6 +8,7 @@ from typing import Any
 from ..model.folder import read_manifest
 from ..storage import read_jsonl
 from .documents import document
+from .summary import overlap_lines
 
 
 def render_card(
@@ -21,5 +22,6 @@ def render_card(
         training=training,
         kept=training["epochs"][training["kept_epoch"] - 1],
         metrics=metrics,
+        overlap=overlap_lines(metrics) if metrics else [],
         bank=Counter(entry["source"] for entry in entries),
     )

@@ -21,7 +21,7 @@ METRIC_NAMES = {
 
 def check_metric(metric: str, labels: Sequence[str]) -> None:
     if metric == "micro_f1_without_neutral" and not set(labels) & set(NEUTRAL):
-        raise UserError(f"The metric {metric} needs a label called {' or '.join(NEUTRAL)}.")
+        raise UserError(f"The metric {metric} needs a label called neutral: see data.label_map.")
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ..data.dialogue import Dialogue, LabelSet
 from ..errors import UserError
@@ -22,6 +22,8 @@ class Prediction(BaseModel, frozen=True):
     label: str
     gold: str | None
     probabilities: dict[str, float]
+    # The knowledge LLM failed on this turn, so it was labelled with less than the model expects.
+    knowledge_missing: bool = Field(default=False, exclude_if=lambda value: not value)
 
     @classmethod
     def of(cls, dialogue: Dialogue, index: int, labels: LabelSet, row: Array) -> Self:

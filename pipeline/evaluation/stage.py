@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from ..classic.model import ClassicModel
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.wheel import Wheel
 from ..data.dialogue import gold_labels, load_split
+from ..data.versions import are_versions
+from ..knowledge.notes import load_notes
 from ..model.folder import CARD, read_manifest
 from ..model.scoring import probabilities
 from ..model.settings import ModelSettings, ScoringSettings
@@ -51,19 +54,30 @@ def run_stage(
             scored = {s: scorer.split_scores(load_prompts(run, s), s) for s in FILES}
     if not team.leads:
         return
-    [(majority, _)] = Counter(gold_labels(load_split(run, "train"))).most_common(1)
+    train = load_split(run, "train")
+    [(majority, _)] = Counter(gold_labels(train)).most_common(1)
     metrics: dict[str, Any] = {"metric": metric, "temperature": manifest.temperature}
     predictions = {}
     for split in FILES:
         dialogues = load_split(run, split)
         rows = probabilities(scored[split], manifest.temperature)
-        predictions[split] = found = predictions_for(dialogues, labels, rows)
+        lacking = (
+            notes.lack(manifest.knowledge, turn, dialogue.turns[turn].speaker)
+            for dialogue, notes in zip(dialogues, load_notes(run, split), strict=False)
+            for turn in dialogue.targets
+        )
+        predictions[split] = found = [
+            row.model_copy(update={"knowledge_missing": lack})
+            for row, lack in zip(predictions_for(dialogues, labels, rows), lacking, strict=True)
+        ]
+        copies = list(compress(dialogues, are_versions(dialogues, train)))
         save_predictions(out, split, found)
         gold, predicted = gold_and_predicted(found)
         classes = per_class(gold, predicted, labels)
         metrics[split] = {
             **scores(gold, predicted),
             "utterances": len(gold),
+            "overlap": {"dialogues": len(copies), "utterances": len(gold_labels(copies))},
             "intervals": {name: asdict(Estimate.of(s)) for name, s in resampled(found).items()},
             "calibration_error": {
                 "before": calibration_error(probabilities(scored[split]), gold, labels),

@@ -1,8 +1,21 @@
 """A run's scores as text for the terminal."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..storage import read_json
+
+
+def overlap_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """What must stand beside a score of dialogues that training has too."""
+    return [
+        f"{found['dialogues']:,} {split} dialogues, with {found['utterances']:,} of the "
+        f"{metrics[split]['utterances']:,} utterances, are copies, beginnings or continuations of "
+        f"training dialogues, which flatters the {split} score."
+        for split in ("dev", "test")
+        if (found := metrics[split].get("overlap")) and found["dialogues"]
+    ]
 
 
 def summary(run: Path) -> str:
@@ -19,6 +32,7 @@ def summary(run: Path) -> str:
     for title, row in rows.items():
         cells = "".join(f"{100 * row[name]:{len(name) + 2}.2f}" for name in names)
         lines.append(f"{title:{width}}{cells}")
+    lines += overlap_lines(metrics)
     lines += ["", f"{'test, by label':{width}}  precision  recall      f1  support"]
     for label, row in test["per_class"].items():
         lines.append(

@@ -51,7 +51,7 @@ class Asker:
             jobs = [
                 Job(key, request, cache.failed_attempts(key))
                 for request, key in keys.items()
-                if cache.get(key) is None
+                if not cache.find(self.settings.cache_keys(key))
             ]
             tolerated = len(keys) * self.settings.max_failure_rate
             if self.piecemeal:
@@ -66,7 +66,8 @@ class Asker:
                 except BaseException:
                     self.close()  # it may have ended, or have jobs in flight
                     raise
-            return [cache.get(keys[request]) for request in requests]
+            found = (cache.find(self.settings.cache_keys(keys[r])) for r in requests)
+            return [entry[1] if entry else None for entry in found]
 
     def backend(self) -> Backend:
         try:
@@ -121,7 +122,7 @@ class _Round:
         jobs: list[Job] = []
         while self.queue and len(jobs) < count:
             job = self.queue.popleft()
-            if self.cache.get(job.key) is None:
+            if not self.cache.find(self.settings.cache_keys(job.key)):
                 jobs.append(job)
             else:
                 self.done += 1  # by another run that shares the cache
@@ -136,8 +137,9 @@ class _Round:
             elif reply.failure:
                 self._retry(job, reply.failure)
             else:
+                key = self.settings.server_key(job.key) if reply.adapted else job.key
                 try:
-                    good.append((job.key, self.settings.model, job.request.parse(reply.text)))
+                    good.append((key, self.settings.model, job.request.parse(reply.text)))
                 except ValueError as error:
                     self._retry(job, str(error))
         self.cache.store(good)

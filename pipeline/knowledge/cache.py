@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ class Cache:
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or cache_folder() / "knowledge.sqlite"
+        # Replies retell users' conversations. Only its owner can change an existing file's mode.
+        with suppress(PermissionError):
+            self.path.touch(0o600)
+            if self.path.stat().st_mode & 0o007:
+                self.path.chmod(0o600)
         self.database = sqlite3.connect(self.path, timeout=120)
         [(version,)] = self.database.execute("PRAGMA user_version")
         if version:
@@ -33,9 +39,13 @@ class Cache:
     def close(self) -> None:
         self.database.close()
 
-    def get(self, key: str) -> dict[str, Any] | None:
-        rows = self.database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchall()
-        return json.loads(rows[0][0]) if rows else None
+    def find(self, keys: Iterable[str]) -> tuple[str, dict[str, Any]] | None:
+        """The first of the keys that has a reply, and that reply."""
+        for key in keys:
+            query = self.database.execute("SELECT reply FROM replies WHERE key = ?", (key,))
+            if rows := query.fetchall():
+                return key, json.loads(rows[0][0])
+        return None
 
     def store(self, replies: Iterable[tuple[str, str, dict[str, Any]]]) -> int:
         """Store (key, model, reply) triples in one transaction, and count the new ones."""
@@ -54,3 +64,12 @@ class Cache:
     def failed_attempts(self, key: str) -> int:
         rows = self.database.execute("SELECT attempts FROM failures WHERE key = ?", (key,))
         return sum(attempts for (attempts,) in rows)
+
+    def counts(self) -> dict[str, int]:
+        return dict(self.database.execute("SELECT model, count(*) FROM replies GROUP BY model"))
+
+    def forget(self, model: str) -> int:
+        with self.database:
+            removed = self.database.execute("DELETE FROM replies WHERE model = ?", (model,))
+        self.database.execute("VACUUM")  # or the text would stay in the file's free pages
+        return removed.rowcount

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from ..storage import read_jsonl
+from .settings import KnowledgeSettings
 
 
 class Interpretation(BaseModel, frozen=True):
@@ -17,6 +18,14 @@ class Interpretation(BaseModel, frozen=True):
 class Notes(BaseModel, frozen=True):
     profiles: dict[str, str] = Field(default_factory=dict)  # by speaker
     interpretations: dict[int, Interpretation] = Field(default_factory=dict)  # by turn
+
+    def lack(self, settings: KnowledgeSettings, turn: int, speaker: str) -> bool:
+        """Whether some knowledge that a turn should have is not here."""
+        interpreted = settings.explicit or settings.implicit
+        return settings.enabled and (
+            (interpreted and turn not in self.interpretations)
+            or (settings.profiles and speaker not in self.profiles)
+        )
 
 
 def load_notes(run: Path, split: str) -> Iterable[Notes]:

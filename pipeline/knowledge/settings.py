@@ -1,12 +1,25 @@
+import json
+from contextlib import suppress
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..llm_server import Address
 from ..section import Section
-from ..storage import model_identity
+from ..storage import digest, model_identity
 
 IMPORTED = "imported:"
+
+
+def _typed(value: Any) -> Any:
+    """A recipe's scalars arrive as text, and a server wants 20 and false, not "20" and "false"."""
+    if isinstance(value, dict):
+        return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(ValueError, TypeError):
+        return json.loads(value, parse_constant=str)
+    return value
 
 
 class KnowledgeSettings(Section):
@@ -24,6 +37,7 @@ class KnowledgeSettings(Section):
     repetition_penalty: float = Field(default=1.2, gt=0)
     max_tokens: int = Field(default=320, ge=1)
     context_tokens: int = Field(default=8192, ge=256)
+    extra_body: dict[str, Any] = Field(default_factory=dict)
 
     backend: Literal["vllm", "openai", "transformers"] | None = None
     base_url: Address | None = None
@@ -43,6 +57,13 @@ class KnowledgeSettings(Section):
         *("gpus", "gpu_memory", "eager", "check_fit", "retries", "max_failure_rate"),
     }
 
+    @field_validator("extra_body")
+    @classmethod
+    def adds_to_a_request(cls, fields: dict[str, Any]) -> Any:
+        if taken := fields.keys() & {"model", "messages", "stream"}:
+            raise ValueError(f"{min(taken)} is set by prc-emo itself")
+        return _typed(fields)
+
     @model_validator(mode="after")
     def is_coherent(self) -> Self:
         if self.enabled and self.backend == "openai" and not self.base_url:
@@ -61,7 +82,8 @@ class KnowledgeSettings(Section):
     def essentials(self) -> dict[str, Any]:
         if not self.enabled:
             return {"enabled": False}
-        return super().essentials() | {"model": model_identity(self.model)}
+        values = super().essentials() | {"model": model_identity(self.model)}
+        return {name: value for name, value in values.items() if value != {}}
 
     def decoding(self) -> dict[str, Any]:
         """All that decides a reply, apart from the prompt and the schema."""
@@ -69,4 +91,14 @@ class KnowledgeSettings(Section):
             return {"model": self.model}
         names = {"revision", "temperature", "top_p", "repetition_penalty", "max_tokens"}
         values = self.model_dump(include={*names, "context_tokens"})
+        if self.extra_body:
+            values["extra_body"] = self.extra_body
         return values | {"model": model_identity(self.model)}
+
+    def server_key(self, key: str) -> str:
+        """For a reply to a request that the server did not take as these settings have it."""
+        return digest([key, self.base_url])
+
+    def cache_keys(self, key: str) -> list[str]:
+        """Where a reply to the request with this key may be, best first."""
+        return [key, self.server_key(key)] if self.base_url else [key]

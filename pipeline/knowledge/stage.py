@@ -75,11 +75,11 @@ def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> s
     requests = requests_of(load_cases(run, settings, templates))
     keyed = distinct(requests, settings)
     with closing(Cache()) as cache:
-        missing = [request for request, key in keyed.items() if cache.get(key) is None]
+        missing = [r for r, key in keyed.items() if not cache.find(settings.cache_keys(key))]
     name = backend_name(settings)
     limit = settings.context_tokens - settings.max_tokens
     if name == "openai" or settings.is_imported:
-        from .backends.server import estimate_tokens
+        from .backends.server.length import estimate_tokens
 
         sizes, basis = [estimate_tokens(r.text) for r in missing], "estimated from their length"
     else:

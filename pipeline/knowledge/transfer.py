@@ -48,10 +48,10 @@ class _Interpreted(BaseModel):
 def export_knowledge(cases: list[Case], settings: KnowledgeSettings, output: Path) -> str:
     keys = distinct(requests_of(cases), settings).values()
     with closing(Cache()) as cache:
+        found = filter(None, (cache.find(settings.cache_keys(key)) for key in keys))
         rows = [
             {"format": 1, "key": key, "model": settings.model, "reply": reply}
-            for key in keys
-            if (reply := cache.get(key))
+            for key, reply in found
         ]
     if not rows:
         raise UserError(f"The cache has nothing from {settings.model} for these dialogues.")
@@ -88,7 +88,7 @@ def import_knowledge(cases: list[Case], settings: KnowledgeSettings, paths: Sequ
     with closing(Cache()) as cache:
         added = cache.store(replies)
         wanted = distinct(requests_of(cases), settings).values()
-        covered = sum(cache.get(key) is not None for key in wanted)
+        covered = sum(bool(cache.find(settings.cache_keys(key))) for key in wanted)
     message = f"Imported {added} new replies of {len(replies)}."
     if others := sorted({model for _, model, _ in replies} - {settings.model}):
         return f"{message} To use them, set knowledge.model={' or '.join(others)}"

@@ -31,6 +31,15 @@ def dropout_mask(rows: int, width: int, dropout: float, dtype: torch.dtype) -> T
     return _pool(dropout, dtype, size).as_strided((rows, width), (ROW_SHIFT, 1), offset)
 
 
+def _unpacked(layer: Any, dtype: torch.dtype) -> Tensor:
+    weight: Any = layer.weight
+    if state := getattr(weight, "quant_state", None):
+        from bitsandbytes.functional import dequantize_4bit
+
+        weight = dequantize_4bit(weight.data, state)
+    return weight.to(dtype)  # type: ignore[no-any-return]
+
+
 class _Lora(torch.autograd.Function):
     """x W' + bias + scale (x * mask) A' B', with W and the bias frozen."""
 
@@ -41,28 +50,30 @@ class _Lora(torch.autograd.Function):
         a, b = a.to(x.dtype), b.to(x.dtype)
         low = ((x if mask is None else x * mask) @ a.T).mul_(scale)
         ctx.save_for_backward(x, a, b, low)
-        ctx.others = base.weight, scale, mask
-        return torch.nn.functional.linear(x, base.weight, base.bias).addmm_(low, b.T)
+        ctx.others = base, scale, mask
+        return torch.nn.functional.linear(x, _unpacked(base, x.dtype), base.bias).addmm_(low, b.T)
 
     @staticmethod
     def backward(ctx: Any, change: Tensor) -> Any:
-        (x, a, b, low), (weight, scale, mask) = ctx.saved_tensors, ctx.others
+        (x, a, b, low), (base, scale, mask) = ctx.saved_tensors, ctx.others
         change = change.contiguous()
         of_low = (change @ b).mul_(scale)
         of_x = None
         if ctx.needs_input_grad[0]:
             of_x = of_low @ a
-            of_x = (of_x if mask is None else of_x.mul_(mask)).addmm_(change, weight)
+            of_x = of_x if mask is None else of_x.mul_(mask)
+            of_x.addmm_(change, _unpacked(base, x.dtype))
         of_a = of_low.T @ (x if mask is None else x * mask)
         return of_x, of_a, (low.T @ change).T, None, None, None
 
 
 def _lora_forward(layer: Any, x: Tensor) -> Any:
     [name] = layer.active_adapters
-    rows = x.flatten(0, -2).to(layer.base_layer.weight.dtype)
+    base = layer.base_layer
+    rows = x.flatten(0, -2).to(getattr(base, "compute_dtype", base.weight.dtype))
     dropout = getattr(layer.lora_dropout[name], "p", 0) if layer.training else 0
     output = _Lora.apply(  # type: ignore[no-untyped-call]
-        *(rows, layer.lora_A[name].weight, layer.lora_B[name].weight, layer.base_layer),
+        *(rows, layer.lora_A[name].weight, layer.lora_B[name].weight, base),
         layer.scaling[name] / (1 - dropout),
         dropout_mask(len(rows), x.shape[-1], dropout, rows.dtype) if dropout else None,
     )
@@ -109,5 +120,5 @@ def use_cpu_layers(model: Any) -> None:
             layer.forward = partial(_norm_forward, layer)
         elif kind in (f"{family}MLP" for family in FAMILIES):
             layer.forward = partial(_feed_forward, layer)
-        elif type(getattr(layer, "base_layer", None)) is torch.nn.Linear:
+        elif type(getattr(layer, "base_layer", None)).__name__ in ("Linear", "Linear4bit"):
             layer.forward = partial(_lora_forward, layer)

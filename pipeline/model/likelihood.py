@@ -51,7 +51,7 @@ class Pass:
 
 
 def takes_trees(model: Any) -> bool:
-    return bool(model.config._attn_implementation == attention.NAME)
+    return bool(model.config.get_text_config()._attn_implementation == attention.NAME)
 
 
 def passes(completions: Sequence[Completion], budget: int, share: bool) -> Iterator[Pass]:

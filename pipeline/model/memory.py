@@ -1,12 +1,13 @@
 """What a pass costs in memory, and so how large it may be. docs/scale.md has the sums."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import psutil
 import torch
 
 from ..hardware import GIB
+from .architecture import layer_shapes
 from .attention import GPU_BLOCK
 
 # Each pass repeats the history that its turns share, so larger ones waste less, up to about here.
@@ -37,11 +38,8 @@ class TokenCost:
     @classmethod
     def of(cls, config: Any, longest: int) -> "TokenCost":
         config = config.get_text_config()
-        hidden, heads = config.hidden_size, config.num_attention_heads
-        inner = getattr(config, "intermediate_size", None) or 4 * hidden
-        width = getattr(config, "head_dim", None) or hidden // heads
-        queries = heads * width
-        keys = (getattr(config, "num_key_value_heads", None) or heads) * width
+        hidden, shapes = config.hidden_size, map(astuple, layer_shapes(config))
+        queries, keys, inner = map(max, zip(*shapes, strict=True))
         norms = 4 * (2 * hidden + queries + keys)  # their inputs, in float32
         adapters = 3 * (5 * hidden + queries + inner)  # each one's input and dropout mask
         feed_forward = 2 * 3 * inner

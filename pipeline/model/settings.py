@@ -1,10 +1,11 @@
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..llm_server import Address
 from ..section import Section
-from ..storage import model_identity
+from ..storage import MANIFEST, model_identity
 
 
 class ModelSettings(Section):
@@ -15,6 +16,11 @@ class ModelSettings(Section):
     check_fit: bool = True
 
     operational = {"tokens_per_pass", "check_fit"}  # noqa: RUF012
+
+    @field_validator("name")
+    @classmethod
+    def model_of_a_run(cls, name: str) -> str:
+        return str(Path(name, "model")) if Path(name, "model", MANIFEST).is_file() else name
 
     def essentials(self) -> dict[str, Any]:
         return super().essentials() | {"name": model_identity(self.name)}

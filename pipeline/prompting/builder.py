@@ -18,6 +18,7 @@ from .answers import Answers
 from .settings import PromptSettings
 
 Piece = list[int]
+LONGEST_CACHED = 4000  # characters
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,11 @@ class PromptBuilder:
         self.template = Template(
             "recognition", settings.templates, settings=settings, labels=labels
         )
-        self._piece: Callable[..., Piece] = lru_cache(4096)(self._encode)
+        self._cached: Callable[..., Piece] = lru_cache(4096)(self._encode)
+        # A template without a `target` macro has the turn's line in the history, before its parts.
+        self._target_last = (
+            settings.order == "shared" and not settings.later_turns and self.template.has("target")
+        )
         self._head = encoder.opening + self._piece("instruction")
 
     def build(
@@ -73,10 +78,16 @@ class PromptBuilder:
             [(0, (), Notes())],
         )
         for later_turns, shown, known in choices:
-            tail = self._tail(dialogue, target, known, shown)
-            history = self._history(dialogue, target, later_turns, known, room - len(tail))
+            turn, parts = dialogue.turns[target], self._own_parts(dialogue, target, known, shown)
+            moved = bool(parts) and self._target_last
+            tail = parts + self._piece("target" if moved else "question", turn.speaker, turn.text)
+            tail += self.encoder.closing + self._piece("answer", turn.speaker)
+            # The history is made with the target's line at its end, which the tail may take over.
+            taken = len(self._piece("turn", turn.speaker, turn.text)) if moved else 0
+            history = self._history(dialogue, target, later_turns, known, room + taken - len(tail))
             if history is not None:
-                return Prompt(np.array(self._head + history + tail, np.int32), known, shown)
+                tokens = self._head + history[: len(history) - taken] + tail
+                return Prompt(np.array(tokens, np.int32), known, shown)
         excess = len(tail) + len(self._lines(dialogue, target, target + 1, Notes())) - room
         raise UserError(
             f'Dialogue "{dialogue.id}", turn {target}: the utterance does not fit in a prompt of '
@@ -116,21 +127,24 @@ class PromptBuilder:
         profile = notes.profiles.get(speaker)
         return self._piece("profile", speaker, profile) if profile else []
 
-    def _tail(
+    def _own_parts(
         self, dialogue: Dialogue, target: int, notes: Notes, examples: Sequence[Demonstration]
     ) -> Piece:
         """What belongs to this turn alone."""
-        turn = dialogue.turns[target]
         tokens: Piece = []
         if self.settings.order == "paper":
-            tokens += self._profile(turn.speaker, notes)
+            tokens += self._profile(dialogue.turns[target].speaker, notes)
         if reading := notes.interpretations.get(target):
             tokens += self._piece("interpretations", reading.explicit, reading.implicit)
         if examples:
             pairs = tuple((one_line(example.text), example.label) for example in examples)
             tokens += self._piece("demonstrations", pairs)
-        tokens += self._piece("question", turn.speaker, turn.text)
-        return tokens + self.encoder.closing + self._piece("answer", turn.speaker)
+        return tokens
+
+    def _piece(self, macro: str, *arguments: object) -> Piece:
+        """Long texts stay out of the cache, where thousands of them would fill the memory."""
+        short = sum(len(value) for value in arguments if isinstance(value, str)) <= LONGEST_CACHED
+        return (self._cached if short else self._encode)(macro, *arguments)
 
     def _encode(self, macro: str, *arguments: object) -> Piece:
         flat = (one_line(value) if isinstance(value, str) else value for value in arguments)

@@ -1,7 +1,6 @@
 """The prompts stage: token ids for every labelled turn of every split."""
 
 import logging
-import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
@@ -12,13 +11,14 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from ..data.dialogue import SPLITS, load_labels, load_taught
+from ..distillation.leaks import check_continued
 from ..knowledge.notes import load_notes
 from ..model.loading import load_tokenizer
 from ..progress import progress_bar
 from ..retrieval.entries import load_demonstrations
-from ..storage import read_json, write_json
-from ..templates import template_path
-from ..tokens import ChatEncoder
+from ..storage import read_json, write_json, write_text
+from ..templates import template_source
+from ..tokens import ChatEncoder, ChatFrame
 from .answers import Answers
 from .builder import PromptBuilder
 from .settings import PromptSettings
@@ -30,12 +30,16 @@ def run_stage(
     run: Path, out: Path, settings: PromptSettings, model: str, revision: str | None
 ) -> None:
     folder = out / "prompts"
+    check_continued(run, Path(model))
     tokenizer = load_tokenizer(model, revision)
-    builder = PromptBuilder(settings, load_labels(run), ChatEncoder(tokenizer, settings.chat))
+    frame = ChatFrame.of(tokenizer, settings.chat)
+    builder = PromptBuilder(settings, load_labels(run), ChatEncoder(tokenizer, frame))
+    write_json(folder / "frame.json", frame.model_dump())
     write_json(folder / "answers.json", asdict(builder.answers))
-    (folder / "templates").mkdir()
     for name in ("recognition", "knowledge"):
-        shutil.copy(template_path(name, settings.templates), folder / "templates")
+        write_text(
+            folder / "templates" / f"{name}.jinja", template_source(name, settings.templates)
+        )
     for split in SPLITS:
         dialogues = load_taught(run, split)
         demonstrations = load_demonstrations(run, split)
@@ -63,6 +67,10 @@ def load_prompts(run: Path, split: str) -> list[NDArray[np.int32]]:
 
 def load_answers(run: Path) -> Answers:
     return Answers(**read_json(run / "prompts" / "answers.json"))
+
+
+def load_frame(run: Path) -> ChatFrame:
+    return ChatFrame.model_validate(read_json(run / "prompts" / "frame.json"))
 
 
 def show_prompts(run: Path, model: str, revision: str | None, count: int) -> Iterator[str]:

@@ -1,19 +1,19 @@
 """Exact search by cosine, under the rules that keep gold labels out of prompts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.numpy import load_file, save_file
 
-from ..data.dialogue import is_distinctive, wording
+from ..data.dialogue import Dialogue, is_distinctive, wording
 from ..storage import read_jsonl, write_jsonl
-from .entries import Entry
+from .entries import Entry, dialogue_key
 from .vectors import Vectors
 
 SHORTLIST = 16
@@ -23,8 +23,9 @@ SCORES_AT_ONCE = 2**24
 @dataclass(frozen=True)
 class Query:
     text: str
-    dialogue_key: str  # empty for a new conversation, which is none of the bank's
+    dialogue_key: str
     turn: int
+    lines: Sequence[str] = ()  # the wording of each turn of its dialogue
 
     @cached_property
     def distinctive_wording(self) -> str | None:
@@ -32,24 +33,12 @@ class Query:
         return words if is_distinctive(words) else None
 
 
-def leaks(query: Query, entry: Entry) -> bool:
-    """Whether an entry is from the query's own dialogue, or is a copy of a long query."""
-    if entry.dialogue_key == query.dialogue_key:
-        return True
-    return (
-        query.distinctive_wording is not None and wording(entry.text) == query.distinctive_wording
-    )
+Rule = Callable[[Query, Entry], bool]
 
 
-def is_itself(query: Query, entry: Entry) -> bool:
-    """All that PRC-Emo excludes."""
-    return (entry.dialogue_key, entry.turn) == (query.dialogue_key, query.turn)
-
-
-def exclusion(as_published: bool, split: str | None = None) -> Callable[[Query, Entry], bool]:
-    if not as_published:
-        return leaks
-    return is_itself if split == "train" else lambda query, entry: False
+def queries_of(dialogue: Dialogue, turns: Iterable[int]) -> list[Query]:
+    key, lines = dialogue_key(dialogue), dialogue.wording.split("\n")
+    return [Query(dialogue.turns[turn].text, key, turn, lines) for turn in turns]
 
 
 class Bank:
@@ -62,15 +51,42 @@ class Bank:
             places[entry.text].append(index)
         self._groups = list(places.values())
         self._matrix = torch.from_numpy(vectors[[group[0] for group in self._groups]])
+        self._dialogues: dict[str, list[Entry]] = defaultdict(list)
+        for entry in sorted(entries, key=lambda entry: entry.turn):
+            self._dialogues[entry.dialogue_key].append(entry)
+
+    def leaks(self, query: Query, entry: Entry) -> bool:
+        """Whether an entry is from the query's own dialogue, or is a copy of a long query.
+
+        A dialogue that has gone word for word like the query's, up to its turn, counts as its own.
+        That finds it again when it is live, cut short or carried on.
+        """
+        if entry.dialogue_key == query.dialogue_key:
+            return True
+        if query.distinctive_wording and wording(entry.text) == query.distinctive_wording:
+            return True
+        turns, known = self._dialogues[entry.dialogue_key], min(query.turn + 1, len(query.lines))
+        so_far = takewhile(lambda other: other.turn < known, turns)
+        return turns[0].turn < known and all(wording(e.text) == query.lines[e.turn] for e in so_far)
+
+    def exclusion(self, as_published: bool, split: str | None = None) -> Rule:
+        """PRC-Emo excludes only the utterance itself, and not in dev or test."""
+        if not as_published:
+            return self.leaks
+        return lambda query, entry: (
+            split not in ("dev", "test")
+            and (entry.dialogue_key, entry.turn) == (query.dialogue_key, query.turn)
+        )
 
     def search(
         self,
         queries: Sequence[Query],
         vectors: Vectors,
         k: int,
-        excluded: Callable[[Query, Entry], bool] = leaks,
+        excluded: Rule | None = None,
     ) -> Iterator[list[Entry]]:
         """For each query the k nearest entries that are not excluded, however many are."""
+        excluded = excluded or self.leaks
         size = max(SCORES_AT_ONCE // len(self._groups), 1)
         for start in range(0, len(queries), size):
             scores = torch.from_numpy(vectors[start : start + size]) @ self._matrix.T
@@ -89,7 +105,10 @@ class Bank:
     @classmethod
     def load(cls, folder: Path) -> "Bank":
         entries = [Entry(**row) for row in read_jsonl(folder / "entries.jsonl")]
-        return cls(entries, load_file(folder / "vectors.safetensors")["vectors"])
+        vectors = load_file(folder / "vectors.safetensors")["vectors"]
+        if len(entries) != len(vectors):
+            raise ValueError(f"its bank has {len(entries)} entries for {len(vectors)} vectors")
+        return cls(entries, vectors)
 
     def save(self, folder: Path) -> None:
         write_jsonl(folder / "entries.jsonl", map(asdict, self.entries))

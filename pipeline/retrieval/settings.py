@@ -8,15 +8,11 @@ from ..section import Section
 from ..storage import model_identity
 
 
-class BankSource(SourceSettings):
-    label_map: dict[str, str | None] = Field(default_factory=dict)
-
-
 class RetrievalSettings(Section):
     k: int = Field(default=3, ge=0, le=100)
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     encoder_revision: str | None = None
-    sources: tuple[str | BankSource, ...] = ("train",)
+    sources: tuple[str | SourceSettings, ...] = ("train",)
     path: Path | None = None
     as_published: bool = False
 
@@ -29,7 +25,8 @@ class RetrievalSettings(Section):
         if isinstance(sources, list):
             # Here, so that a wrong key is reported as that and not as a failed union.
             return [
-                BankSource(**source) if isinstance(source, dict) else source for source in sources
+                SourceSettings(**source) if isinstance(source, dict) else source
+                for source in sources
             ]
         return sources
 

@@ -7,15 +7,15 @@ from typing import Any, get_args
 
 import yaml
 
-from ..data.dialogue import Dialogue, LabelSet
+from ..data.dialogue import NEUTRAL, Dialogue, LabelSet
 from ..data.locate import files_below
-from ..data.settings import Benchmark
+from ..data.settings import Benchmark, SourceSettings
 from ..data.source import read_dialogues, source_identity
-from ..data.text import clean_label
+from ..data.versions import are_versions
 from ..errors import UserError
 from ..storage import bundled
 from .entries import Entry, dialogue_key
-from .settings import BankSource, RetrievalSettings
+from .settings import RetrievalSettings
 
 OWN = "train"
 SETTING = "retrieval.path"
@@ -24,7 +24,7 @@ SETTING = "retrieval.path"
 @dataclass(frozen=True)
 class Source:
     name: str
-    settings: BankSource | None  # None for the recipe's own training split
+    settings: SourceSettings | None  # None for the recipe's own training split
 
 
 def _definition(file: str) -> Any:
@@ -42,25 +42,27 @@ def resolve_sources(settings: RetrievalSettings, own_dataset: str | None) -> lis
 
 
 def _source(
-    item: str | dict[str, str] | BankSource, folder: Path | None, own: str | None
+    item: str | dict[str, str] | SourceSettings, folder: Path | None, own: str | None
 ) -> Source:
-    if isinstance(item, BankSource):
+    if isinstance(item, SourceSettings):
         return Source(Path(item.path).name if item.path else str(item.dataset), item)
     if item == "starter":
-        return Source("starter", BankSource(path=str(bundled("retrieval_bank") / "starter.csv")))
+        return Source(
+            "starter", SourceSettings(path=str(bundled("retrieval_bank") / "starter.csv"))
+        )
     if item in get_args(Benchmark):
         item = {"dataset": str(item)}
     if item == OWN or (isinstance(item, dict) and own and item.get("dataset") == own):
         return Source(OWN, None)
     if isinstance(item, str):
-        return Source(Path(item).name, BankSource(path=item))
+        return Source(Path(item).name, SourceSettings(path=item))
     name, path = item.get("dataset") or item["file"], folder
     if file := item.get("file"):
         path = next((p for p in files_below(folder) if p.name == file), None) if folder else None
         if not path:
             raise UserError(f"The bank needs {file}. Set {SETTING} to a folder that holds it.")
     dataset: Any = item.get("dataset")
-    return Source(name, BankSource(path=str(path) if path else None, dataset=dataset))
+    return Source(name, SourceSettings(path=str(path) if path else None, dataset=dataset))
 
 
 def sources_identity(settings: RetrievalSettings, own_dataset: str | None) -> object:
@@ -71,12 +73,15 @@ def sources_identity(settings: RetrievalSettings, own_dataset: str | None) -> ob
     return [contents, _definition("label_maps.yaml")]
 
 
-def read_source(source: Source, train: Sequence[Dialogue]) -> list[Entry]:
-    """A source's labelled training turns. Its dev and test splits never enter the bank."""
+def read_source(
+    source: Source, train: Sequence[Dialogue], held_out: Sequence[Dialogue] = ()
+) -> list[Entry]:
+    """A source's labelled training turns, apart from another source's versions of `held_out`."""
     dialogues = train
     if source.settings:
-        everything = read_dialogues(source.settings, SETTING)
-        dialogues = [d for d in everything if d.split in (None, "train")]
+        found = [d for d in read_dialogues(source.settings, SETTING) if d.split in (None, "train")]
+        barred = are_versions(found, held_out) if held_out else [False] * len(found)
+        dialogues = [d for d, bar in zip(found, barred, strict=True) if not bar]
     entries = list(_entries(source.name, dialogues))
     if not entries:
         raise UserError(f"The bank source {source.name} has no labelled training utterance.")
@@ -92,21 +97,21 @@ def _entries(source: str, dialogues: Sequence[Dialogue]) -> Iterator[Entry]:
 
 
 def label_map(source: Source, labels: LabelSet) -> dict[str, str]:
-    """From a source's labels to the target's: as the recipe says, by name, or by synonym."""
-    mapping: dict[str, str | None] = {
-        name: label
-        for names in _definition("label_maps.yaml")
-        for label in labels
-        if label in names
-        for name in names
-    }
-    mapping |= {label: label for label in labels}
-    for name, target in source.settings.label_map.items() if source.settings else ():
-        label = clean_label(target) if target else None
-        if label and label not in labels:
+    """From a source's labels, once its own map has been applied, to the target's."""
+    mapping = synonyms(labels)
+    for label in filter(None, source.settings.label_map.values() if source.settings else ()):
+        if label not in mapping:
             raise UserError(
                 f'The label_map of {source.name} gives "{label}", which is not one of '
                 f"{', '.join(labels)}."
             )
-        mapping[clean_label(name)] = label
-    return {name: label for name, label in mapping.items() if label}
+    return mapping
+
+
+def synonyms(labels: LabelSet) -> dict[str, str]:
+    """From each name of one of these labels to that label."""
+    groups = [*_definition("label_maps.yaml"), NEUTRAL]
+    found = {
+        name: label for names in groups for label in labels if label in names for name in names
+    }
+    return found | {label: label for label in labels}

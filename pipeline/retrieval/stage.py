@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..progress import progress_bar
 from ..storage import cached_revision, write_json, write_jsonl
 from .entries import dialogue_key
-from .search import Bank, Query, exclusion, leaks
+from .search import Bank, queries_of
 from .settings import RetrievalSettings
 from .sources import Source, label_map, read_source, resolve_sources
 from .vectors import Encoder
@@ -35,7 +35,7 @@ def build_bank(
     barred = set(map(dialogue_key, held_out))
     entries, vectors = [], []
     for source in sources:
-        found = read_source(source, train)
+        found = read_source(source, train, held_out)
         mapping = label_map(source, labels) if labels else {e.label: e.label for e in found}
         kept = [
             index
@@ -53,14 +53,6 @@ def build_bank(
     return Bank(entries, np.concatenate(vectors))
 
 
-def queries_of(dialogues: Sequence[Dialogue]) -> list[Query]:
-    return [
-        Query(dialogue.turns[index].text, key, index)
-        for dialogue, key in zip(dialogues, map(dialogue_key, dialogues), strict=True)
-        for index in dialogue.targets
-    ]
-
-
 def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | None) -> None:
     if not settings.k:
         log.info("  off")
@@ -74,14 +66,14 @@ def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | 
     bank.save(out / "bank" / "index")
     leaking = {}
     for split, dialogues in splits.items():
-        queries = queries_of(dialogues)
+        queries = [query for d in dialogues for query in queries_of(d, d.targets)]
         vectors = encoder.vectors([query.text for query in queries])
-        rule = exclusion(settings.as_published, split)
+        rule = bank.exclusion(settings.as_published, split)
         rows, leaking[split] = [], 0
         with progress_bar(f"retrieval, {split}", len(queries), "utterances") as bar:
             results = bank.search(queries, vectors, settings.k, rule)
             for query, found in zip(queries, results, strict=True):
-                leaking[split] += any(leaks(query, entry) for entry in found)
+                leaking[split] += any(bank.leaks(query, entry) for entry in found)
                 rows.append({"demonstrations": [asdict(entry) for entry in found]})
                 bar.update()
         write_jsonl(out / "bank" / f"{split}.jsonl", rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ..progress import progress_bar
@@ -31,7 +32,7 @@ class Encoder:
         from sentence_transformers import SentenceTransformer
 
         from ..hardware import this_machine
-        from ..model.loading import fetching
+        from ..model.hub import fetching
 
         with fetching(self.name):
             return SentenceTransformer(
@@ -43,12 +44,14 @@ class Encoder:
         unique = sorted(set(texts), key=lambda text: (len(text), text))
         key = digest([FORMAT, model_identity(self.name), self.revision, unique])
         path = cache_folder() / "vectors" / f"{key}.safetensors"
-        if not path.exists():
+        try:
+            encoded = load_file(path)["vectors"]
+        except (FileNotFoundError, SafetensorError):  # not there yet, or damaged
             encoded = self.encode(unique)
             with replacing(path) as temporary:
                 save_file({"vectors": encoded}, temporary, {"format": str(FORMAT)})
         rows = {text: row for row, text in enumerate(unique)}
-        vectors: Vectors = load_file(path)["vectors"][[rows[text] for text in texts]]
+        vectors: Vectors = encoded[[rows[text] for text in texts]]
         return vectors
 
     def encode(self, texts: Sequence[str]) -> Vectors:

@@ -31,7 +31,9 @@ EXAMPLE = [{"speaker": "Ann", "text": "I got the job!"}, {"speaker": "Bob", "tex
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    dialogues: list[Chat] = Field(max_length=MAX_TURNS, examples=[[{"turns": EXAMPLE}]])
+    dialogues: list[Chat] = Field(
+        max_length=MAX_TURNS, fail_fast=True, examples=[[{"turns": EXAMPLE}]]
+    )
     explain: bool = Field(default=False, description="Add the knowledge and demonstrations.")
     last: int | None = Field(
         default=None, ge=1, description="Label only so many turns at the end of each dialogue."

@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
 from itertools import islice
 from threading import Condition, Thread
 
-from .labeller import Passage
+from .labeller import Passage, in_groups
 from .messages import Recognition
 from .recognizer import EmotionRecognizer
 
@@ -43,7 +43,7 @@ class Batcher:
         self._thread.start()
 
     def submit(self, passages: Sequence[Passage]) -> "Future[Results]":
-        """A future that is cancelled while it waits gives up its place."""
+        """A future that is cancelled gives up its place, or stops after the present pass."""
         job = _Job(passages)
         with self._changed:
             self.waiting = deque(job for job in self.waiting if not job.future.cancelled())
@@ -69,18 +69,32 @@ class Batcher:
                 room = BATCH_TURNS - jobs[0].turns
                 while self.waiting and (room := room - self.waiting[0].turns) >= 0:
                     jobs.append(self.waiting.popleft())
-            self._answer([job for job in jobs if job.future.set_running_or_notify_cancel()])
+            self._answer(jobs)
 
     def _answer(self, jobs: list[_Job]) -> None:
+        """Their futures stay pending meanwhile, so that a client who leaves can still cancel."""
+        jobs = [job for job in jobs if not job.future.cancelled()]
+
+        def go_on(_: float = 0) -> None:
+            if self._closed or all(job.future.cancelled() for job in jobs):
+                raise CancelledError
+
+        found: list[Recognition] = []
         try:
-            passages = (passage for job in jobs for passage in job.passages)
-            results = iter(list(self.recognizer.recognise(passages, explain=True)))
+            for group in in_groups((p for job in jobs for p in job.passages), BATCH_TURNS):
+                go_on()
+                found += self.recognizer.recognise(group, True, go_on)
+        except CancelledError:
+            return
         except Exception as error:
-            if len(jobs) == 1:
-                jobs[0].future.set_exception(error)
-            else:  # so that one request's fault is not its neighbours'
+            if len(jobs) > 1:  # so that one request's fault is not its neighbours'
                 for job in jobs:
                     self._answer([job])
+            elif jobs[0].future.set_running_or_notify_cancel():
+                jobs[0].future.set_exception(error)
             return
+        remaining = iter(found)
         for job in jobs:
-            job.future.set_result([list(islice(results, len(p.turns))) for p in job.passages])
+            results = [list(islice(remaining, len(p.turns))) for p in job.passages]
+            if job.future.set_running_or_notify_cancel():
+                job.future.set_result(results)

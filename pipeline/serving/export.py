@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,22 +16,23 @@ from ..data.settings import SourceSettings
 from ..data.source import read_dialogues
 from ..errors import UserError
 from ..exhaustion import explained_failures
-from ..hardware import memory_needed, this_machine
+from ..hardware import this_machine
+from ..model.fit import memory_needed
 from ..model.folder import (
     ADAPTER,
     ADAPTER_CONFIG,
     CARD,
-    MANIFEST,
     Manifest,
     find_model,
     read_manifest,
 )
+from ..model.loading import load_config
 from ..model.memory import scoring_budget
 from ..model.scoring import LocalScorer, Scores, probabilities
 from ..model.trained import check_fit, load_trained_model, load_with_adapter
 from ..model.vllm.scoring import lora_rank
 from ..recipe_files import parse_overrides
-from ..storage import bundled
+from ..storage import MANIFEST, bundled, give_usual_mode, is_empty, replacing
 from .labeller import Passage
 from .prompter import Prompter
 from .settings import settings_in_use
@@ -53,16 +53,11 @@ def export(model: Path, output: Path | None, merge: bool, overrides: Sequence[st
         raise UserError(f"{folder} is a merged export already. Export the run's own model/.")
     name = folder.parent.name if folder.name == "model" else folder.name
     output = output or Path(f"{name}-{'merged' if merge else 'adapter'}")
-    if output.exists() and any(output.iterdir()):
+    if output.exists() and not (output.is_dir() and is_empty(output)):
         raise UserError(f"{output} is not empty. Name a new folder with -o.")
     check_fit(folder, manifest, scoring)
-    output.absolute().parent.mkdir(parents=True, exist_ok=True)
     sample = _Sample(folder, manifest)
-    with (
-        explained_failures("export"),
-        TemporaryDirectory(dir=output.absolute().parent, prefix=".export-") as temporary,
-    ):
-        draft = Path(temporary, "model")
+    with explained_failures("export"), replacing(output.absolute()) as draft:
         draft.mkdir()
         sample.prompter.tokenizer.save_pretrained(draft)
         for file in (*OWN_FILES, *(() if merge else (ADAPTER, ADAPTER_CONFIG))):
@@ -74,13 +69,20 @@ def export(model: Path, output: Path | None, merge: bool, overrides: Sequence[st
         expected = sample.probabilities(load_with_adapter(folder, manifest, machine))
         gc.collect()  # the card may hold only one model
         exported = _merge(folder, manifest, draft) if merge else manifest
-        if merge and memory_needed(str(draft), False, machine) > machine.memory:
+        if merge and memory_needed(load_config(str(draft), None), False, machine) > machine.memory:
             # It fitted only in 4 bits.
             machine = replace(machine, device="cpu", dtype=torch.bfloat16)
         found = sample.probabilities(load_trained_model(draft, exported, machine))
         agreement = _agreement(expected, found, manifest)
-        draft.replace(output)
-    return f"{agreement}\nWritten to {output}. To run it on vLLM:\n  {_command(output, exported)}"
+        give_usual_mode(draft)
+    lines = [
+        agreement,
+        f"Written to {output}. To run it on vLLM:",
+        f"  {_command(output, exported)}",
+    ]
+    if manifest.retrieval.k:
+        lines.insert(1, "Its bank/ holds training utterances word for word, with their labels.")
+    return "\n".join(lines)
 
 
 class _Sample:

@@ -1,6 +1,7 @@
 """Turn away a request from a stranger, or with too large a body, before anything parses it."""
 
 import re
+from asyncio import CancelledError
 from secrets import compare_digest
 
 from starlette.datastructures import Headers
@@ -23,11 +24,17 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        try:
+            await self._admit(scope, receive, send)
+        except CancelledError:  # the server is stopping, and has waited long enough
+            await JSONResponse({"detail": "The server is stopping."}, 503)(scope, receive, send)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal, parts, size, more = self._refusal(scope), [], 0, True
         while more and size <= MOST_DRAINED:
             message = await receive()
             if message["type"] == "http.disconnect":
-                return None
+                return
             part, more = message.get("body", b""), message.get("more_body", False)
             size += len(part)
             if size > MAX_BODY_BYTES:

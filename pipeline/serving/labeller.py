@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from ..data.dialogue import Dialogue
@@ -21,10 +22,10 @@ class Passage:
         return cls(dialogue, range(len(dialogue.turns)))
 
 
-def in_groups(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
-    """GROUP turns at a time. That bounds memory, and makes the passes that evaluation makes."""
+def in_groups(passages: Iterable[Passage], size: int = GROUP) -> Iterator[list[Passage]]:
+    """So many turns at a time. That bounds memory, and makes the passes that evaluation makes."""
     group: list[Passage] = []
-    room = GROUP
+    room = size
     for passage in passages:
         turns = passage.turns
         while turns:
@@ -32,7 +33,7 @@ def in_groups(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
             turns, room = turns[room:], room - len(turns[:room])
             if not room:
                 yield group
-                group, room = [], GROUP
+                group, room = [], size
     if group:
         yield group
 
@@ -63,8 +64,9 @@ class Labeller(ABC):
     def check(self, passage: Passage) -> None:  # noqa: B027
         """Refuse now a turn that would be refused later."""
 
-    def prepare(self, passages: Iterable[Passage], total: int) -> None:  # noqa: B027
+    def prepared(self, passages: Iterable[Passage], total: int) -> AbstractContextManager[None]:
         """Do for a whole long job what is better done before the weights are loaded."""
+        return nullcontext()
 
     def connect(self) -> None:  # noqa: B027
         """Start any other model that will be needed, so that a wrong setting shows now."""

@@ -1,12 +1,14 @@
 """Conversations as Python callers and HTTP clients give them, and what they get back."""
 
 from collections.abc import Iterable, Mapping
+from math import isnan
 from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     AliasChoices,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     model_validator,
@@ -21,13 +23,20 @@ MAX_NAME_CHARACTERS = 1000
 SHOWN_FAULTS = 5
 
 
+def _present(value: Any) -> Any:
+    """pandas has NaN for an empty cell, which must not pass as the text "nan"."""
+    if isinstance(value, float) and isnan(value):
+        raise ValueError("is empty (NaN)")
+    return value
+
+
 def _filled(text: str) -> str:
     if not clean_text(text):
         raise ValueError("is empty")
     return text
 
 
-Filled = Annotated[str, AfterValidator(_filled)]
+Filled = Annotated[str, AfterValidator(_filled), BeforeValidator(_present)]
 
 
 class Message(BaseModel):
@@ -67,7 +76,7 @@ class Chat(BaseModel):
         max_length=MAX_NAME_CHARACTERS,
         validation_alias=AliasChoices("id", "dialogue_id"),
     )
-    turns: list[Message] = Field(validation_alias=AliasChoices("turns", "messages"))
+    turns: list[Message] = Field(validation_alias=AliasChoices("turns", "messages"), fail_fast=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +100,7 @@ class Explanation(BaseModel, frozen=True):
     explicit: str | None
     implicit: str | None
     demonstrations: list[Demonstration]
+    knowledge_missing: bool = Field(default=False, exclude=True)  # the row itself shows it
 
 
 class Recognition(Prediction, frozen=True):

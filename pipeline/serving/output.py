@@ -12,7 +12,7 @@ from ..data.dialogue import LabelSet
 from ..data.table import cell_text
 from ..errors import UserError
 from ..spreadsheet import write_sheet
-from ..storage import replacing
+from ..storage import protect_inputs, replacing
 from .spool import Part, Spool
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
@@ -22,13 +22,12 @@ ROW = (*PLAIN.values(), "label", "gold", "probabilities")
 EXPLANATION = ("profile", "explicit", "implicit", "demonstrations")
 
 
-def check_name(output: Path, source: str | None) -> None:
+def check_name(output: Path, inputs: Iterable[Path]) -> None:
     if output.suffix.lower() not in SUFFIXES:
         raise UserError(f"{output}: the name should end in .jsonl, .csv or .xlsx.")
     if output.is_dir():
         raise UserError(f"{output} is a folder.")
-    if output.exists() and Path(str(source)).exists() and output.samefile(str(source)):
-        raise UserError(f"{output} is the input. Write to another file.")
+    protect_inputs(output, inputs)
     # Found now, and not after hours of work.
     output.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=output.parent).close()
@@ -79,6 +78,7 @@ def json_lines(spool: Spool) -> Iterator[bytes]:
 def _sheet(spool: Spool, labels: LabelSet, explain: bool) -> tuple[list[str], Iterator[list[Any]]]:
     """The user's table as it was, with columns added on the right."""
     added = ["label", "confidence", *(f"p_{label}" for label in labels), *EXPLANATION * explain]
+    added += ["knowledge_missing"] * bool(spool.without_knowledge)
     names = {id(part): _column_names(part, added) for part in spool.parts}
     header = list(dict.fromkeys(name for some in names.values() for name in some))
 
@@ -87,7 +87,8 @@ def _sheet(spool: Spool, labels: LabelSet, explain: bool) -> tuple[list[str], It
             if result and not part.header:
                 cells = [result[name] for name in (*PLAIN.values(), "gold")]
             given = {"split": part.split} | dict(zip(names[id(part)], cells, strict=False))
-            yield [given.get(name) for name in header] + _added(result)
+            new = _added(result)
+            yield [given.get(name) for name in header] + new + [None] * (len(added) - len(new))
 
     return header + added, rows()
 
@@ -114,4 +115,4 @@ def _added(result: dict[str, Any] | None) -> list[Any]:
     if why := result.get("explanation"):
         shown = "\n".join(f"{found['label']}: {found['text']}" for found in why["demonstrations"])
         cells += [why["profile"], why["explicit"], why["implicit"], shown]
-    return cells
+    return cells + [True] * result.get("knowledge_missing", False)

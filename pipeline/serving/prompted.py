@@ -1,6 +1,7 @@
 """Label turns with a language model: make their prompts, and score the labels after each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -24,12 +25,10 @@ PASS_BESIDE_VLLM = 2048  # tokens; it leaves 2 GiB of the card
 
 
 class PromptedLabeller(Labeller):
-    def __init__(
-        self, folder: Path, manifest: Manifest, scoring: ScoringSettings, split: str | None
-    ) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, scoring: ScoringSettings) -> None:
         check_fit(folder, manifest, scoring)
         self.folder, self.manifest, self.scoring = folder, manifest, scoring
-        self.prompter = Prompter(folder, manifest, split)
+        self.prompter = Prompter(folder, manifest)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -61,16 +60,24 @@ class PromptedLabeller(Labeller):
     def check(self, passage: Passage) -> None:
         self.prompter.builder.check(passage.dialogue, passage.turns)
 
-    def prepare(self, passages: Iterable[Passage], total: int) -> None:
+    @contextmanager
+    def prepared(self, passages: Iterable[Passage], total: int) -> Iterator[None]:
         """The knowledge LLM writes everything and leaves, so that each model has the whole card."""
-        if not self.manifest.knowledge.enabled:
-            return
-        with explained_failures("knowledge"), progress_bar("knowledge", total, "utterances") as bar:
-            for group in in_groups(passages):
-                self.prompter.notes(group)
-                bar.update(sum(len(passage.turns) for passage in group))
-        self.prompter.asker.close()
-        self.prompter.asker.cache_only = True
+        asker = self.prompter.asker
+        if self.manifest.knowledge.enabled:
+            with (
+                explained_failures("knowledge"),
+                progress_bar("knowledge", total, "utterances") as bar,
+            ):
+                for group in in_groups(passages):
+                    self.prompter.notes(group)
+                    bar.update(sum(len(passage.turns) for passage in group))
+            asker.close()
+        before, asker.cache_only = asker.cache_only, True
+        try:
+            yield
+        finally:
+            asker.cache_only = before
 
     def connect(self) -> None:
         if self.manifest.knowledge.enabled and not self.manifest.knowledge.is_imported:
@@ -81,15 +88,18 @@ class PromptedLabeller(Labeller):
     ) -> tuple[Scores, list[Explanation]]:
         prompts = self.prompter.prompts(group)
         places = ((passage.dialogue, turn) for passage in group for turn in passage.turns)
-        explanations = [_explanation(*place, p) for place, p in zip(places, prompts, strict=True)]
+        explanations = [
+            self._explanation(*place, p) for place, p in zip(places, prompts, strict=True)
+        ]
         return score([prompt.tokens for prompt in prompts]), explanations
 
-
-def _explanation(dialogue: Dialogue, turn: int, prompt: Prompt) -> Explanation:
-    reading = prompt.notes.interpretations.get(turn, Interpretation())
-    return Explanation(
-        profile=prompt.notes.profiles.get(dialogue.turns[turn].speaker),
-        explicit=reading.explicit or None,
-        implicit=reading.implicit or None,
-        demonstrations=list(prompt.demonstrations),
-    )
+    def _explanation(self, dialogue: Dialogue, turn: int, prompt: Prompt) -> Explanation:
+        notes, speaker = prompt.notes, dialogue.turns[turn].speaker
+        reading = notes.interpretations.get(turn, Interpretation())
+        return Explanation(
+            profile=notes.profiles.get(speaker),
+            explicit=reading.explicit or None,
+            implicit=reading.implicit or None,
+            demonstrations=list(prompt.demonstrations),
+            knowledge_missing=notes.lack(self.manifest.knowledge, turn, speaker),
+        )

@@ -10,25 +10,30 @@ from ..knowledge.ask import Asker
 from ..knowledge.notes import Notes
 from ..knowledge.questions import Questioner
 from ..model.folder import Manifest
-from ..model.loading import fetching, load_tokenizer
+from ..model.hub import fetching
+from ..model.loading import load_tokenizer
 from ..prompting.builder import Prompt, PromptBuilder
-from ..retrieval.entries import Demonstration, dialogue_key
-from ..retrieval.search import Bank, Query, exclusion
+from ..retrieval.entries import Demonstration
+from ..retrieval.search import Bank, queries_of
 from ..retrieval.vectors import Encoder
-from ..tokens import ChatEncoder
+from ..tokens import ChatEncoder, ChatFrame
 from .labeller import Passage
 
 
 class Prompter:
-    def __init__(self, folder: Path, manifest: Manifest, split: str | None = None) -> None:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
         self.tokenizer = load_tokenizer(str(folder), None)
-        encoder = ChatEncoder(self.tokenizer, manifest.prompt.chat)
+        frame = manifest.frame or (
+            ChatFrame.unedited(self.tokenizer)
+            if manifest.prompt.chat
+            else ChatFrame.of(self.tokenizer, chat=False)
+        )
+        encoder = ChatEncoder(self.tokenizer, frame)
         self.builder = PromptBuilder(manifest.prompt, manifest.labels, encoder)
         self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
         self.asker = Asker(manifest.knowledge, piecemeal=True)
         self.encoder = Encoder(manifest.retrieval)
-        self.split = split
 
     @cached_property
     def bank(self) -> Bank:
@@ -61,16 +66,10 @@ class Prompter:
         settings = self.manifest.retrieval
         if not settings.k:
             return repeat([])
-        keys = [dialogue_key(p.dialogue) if self.split else "" for p in group]
-        queries = [
-            Query(p.dialogue.turns[turn].text, key, turn)
-            for p, key in zip(group, keys, strict=True)
-            for turn in p.turns
-        ]
+        queries = [query for p in group for query in queries_of(p.dialogue, p.turns)]
         vectors = self.encoder.encode([query.text for query in queries])
         if vectors.shape[1] != self.bank.vectors.shape[1]:
             raise UserError(f"{settings.encoder} is not the encoder that the bank was made with.")
-        results = self.bank.search(
-            queries, vectors, settings.k, exclusion(settings.as_published, self.split)
-        )
+        rule = self.bank.exclusion(settings.as_published)
+        results = self.bank.search(queries, vectors, settings.k, rule)
         return ([Demonstration(entry.text, entry.label) for entry in found] for found in results)

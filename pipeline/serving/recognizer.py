@@ -28,17 +28,14 @@ _CHATS = TypeAdapter(list[Chat])
 class EmotionRecognizer:
     """A model folder, loaded. Threads may share one, and take turns."""
 
-    def __init__(self, path: Path, changes: Values, split: str | None = None) -> None:
-        """Loads no weights until they are needed. Most callers want `from_pretrained`.
-
-        `split` is "train" if the dialogues may be those of the model's own bank.
-        """
+    def __init__(self, path: Path, changes: Values) -> None:
+        """Loads no weights until they are needed. Most callers want `from_pretrained`."""
         folder = find_model(path)
         self.manifest, scoring = settings_in_use(folder, changes)
         self.labeller: Labeller = (
             ClassicLabeller(folder, self.manifest)
             if self.manifest.classic.network
-            else PromptedLabeller(folder, self.manifest, scoring, split)
+            else PromptedLabeller(folder, self.manifest, scoring)
         )
         self._lock = RLock()
 
@@ -92,10 +89,10 @@ class EmotionRecognizer:
         for dialogue in dialogues():
             self.labeller.check(Passage.whole(dialogue))
             total += len(dialogue.turns)
-        self.labeller.prepare(map(Passage.whole, dialogues()), total)
-        self.labeller.load(stay=False)
-        with progress_bar("labels", total, "utterances") as bar:
-            yield from self.recognise(map(Passage.whole, dialogues()), explain, bar.update)
+        with self.labeller.prepared(map(Passage.whole, dialogues()), total):
+            self.labeller.load(stay=False)
+            with progress_bar("labels", total, "utterances") as bar:
+                yield from self.recognise(map(Passage.whole, dialogues()), explain, bar.update)
 
     def close(self) -> None:
         """End any vLLM process, and let go of the weights."""
@@ -116,7 +113,10 @@ class EmotionRecognizer:
         places = ((passage.dialogue, turn) for passage in group for turn in passage.turns)
         return [
             Recognition.of(dialogue, turn, self.labels, row).model_copy(
-                update={"explanation": explanation if explain else None}
+                update={
+                    "explanation": explanation if explain else None,
+                    "knowledge_missing": explanation.knowledge_missing,
+                }
             )
             for (dialogue, turn), explanation, row in zip(places, explanations, rows, strict=True)
         ]

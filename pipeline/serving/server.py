@@ -14,6 +14,7 @@ from ..recipe_files import parse_overrides
 log = logging.getLogger(__name__)
 
 KEY_VARIABLE = "PRC_EMO_SERVER_KEY"
+GRACE = 5  # seconds that open requests get after Ctrl-C
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -62,5 +63,7 @@ def _run(
         log.info(
             "Serving on http://%s:%d (Ctrl-C stops it)", f"[{host}]" if ":" in host else host, port
         )
-        config = uvicorn.Config(make_app(batcher, key), log_level="warning", ws="none")
+        config = uvicorn.Config(
+            make_app(batcher, key), log_level="warning", ws="none", timeout_graceful_shutdown=GRACE
+        )
         uvicorn.Server(config).run([listener])

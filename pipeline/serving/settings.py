@@ -5,7 +5,8 @@ from pathlib import Path
 from ..errors import UserError
 from ..model.folder import Manifest, read_manifest
 from ..model.settings import ScoringSettings
-from ..recipe_files import Values, partial_recipe
+from ..recipe import Recipe
+from ..recipe_files import Values, merge, partial_recipe
 
 # The rest decides how prompts read, which must stay as in training.
 FREE_SECTIONS = ("knowledge", "model", "scoring")
@@ -26,10 +27,23 @@ def settings_in_use(folder: Path, changes: Values) -> tuple[Manifest, ScoringSet
         if not isinstance(new, dict) or (fixed and section not in FREE_SECTIONS):
             free = ", ".join([*(f"{name}.*" for name in FREE_SECTIONS), *FREE_KEYS])
             raise UserError(f"{fixed[0]} cannot be set for a trained model. These can: {free}.")
-        if new.keys() & {"name", "model"}:
-            values[section]["revision"] = None  # it was another model's
-        values[section] |= new
+    values = merge(values, changes)
     values["prompt"]["templates"] = folder / "templates"
     recipe = partial_recipe(values, tuple(values))
     parts = {name: getattr(recipe, name) for name in ("knowledge", "prompt", "retrieval")}
+    _check_effect(manifest, recipe, changes)
     return manifest.model_copy(update=parts | {"base_model": recipe.model}), recipe.scoring
+
+
+def _check_effect(manifest: Manifest, recipe: Recipe, changes: Values) -> None:
+    trained, wanted = manifest.knowledge, recipe.knowledge
+    for key in sorted(changes.get("knowledge", ())):
+        is_part = key in ("enabled", "profiles", "explicit", "implicit")
+        if is_part and not getattr(wanted, key):
+            continue
+        if not trained.enabled or (is_part and not getattr(trained, key)):
+            raise UserError(f"knowledge.{key} has no use: this model was trained without it.")
+    if "retrieval" in changes and not manifest.retrieval.k:
+        raise UserError("retrieval.encoder has no use: this model was trained without retrieval.")
+    if manifest.merged and changes.get("model", {}).keys() & {"name", "revision"}:
+        raise UserError("model.name has no use: a merged model holds its own weights.")

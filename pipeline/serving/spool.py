@@ -42,7 +42,7 @@ class Spool:
         self.database = sqlite3.connect("")
         self.database.executescript(TABLES)
         self.parts: list[Part] = []
-        self.rows = self.longest_cell = 0
+        self.rows = self.longest_cell = self.without_knowledge = 0
         spans, turns = Spans(), 0
         for table, split in read_tables(settings):
             first = self.rows
@@ -59,7 +59,6 @@ class Spool:
                 turns += len(dialogue.turns)
             header = [] if table.standard else table.header
             self.parts.append(Part(header, recognise(header, settings.columns), split))
-        spans.check()
 
     def _kept(self, table: Table) -> Iterator[Row]:
         encode = json.JSONEncoder(default=_tagged).encode
@@ -80,6 +79,7 @@ class Spool:
     def store(self, results: Iterable[Recognition]) -> None:
         """One for each turn of `dialogues`, in that order."""
         for result in results:
+            self.without_knowledge += result.knowledge_missing
             self.database.execute(
                 "INSERT INTO results VALUES (NULL, ?)", [result.model_dump_json()]
             )

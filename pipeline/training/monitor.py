@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,20 @@ def require_finite(
     return loss
 
 
+def _resumable(folder: Path) -> Any:
+    """The saved progress, if every file that it needs is as it was written."""
+    progress = folder / "progress.json"
+    if progress.exists():
+        with suppress(ValueError, LookupError, OSError):
+            stored = read_json(progress)
+            if all(
+                (folder / name).stat().st_size == n for name, n in stored.get("sizes", {}).items()
+            ):
+                return stored
+        log.warning("The checkpoint in %s is damaged, so training starts again.", folder)
+    return {"step": 0, "epochs": []}
+
+
 class Monitor(TrainerCallback):  # type: ignore[misc]
     """`progress.json` names a checkpoint only once it is whole, so a kill does no harm."""
 
@@ -58,8 +73,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self.score_dev = score_dev
         self.interval = interval
         self.saved_at = time.monotonic()
-        progress = folder / "progress.json"
-        stored: Any = read_json(progress) if progress.exists() else {"step": 0, "epochs": []}
+        stored = _resumable(folder)
         self.saved_step: int = stored["step"]
         self.epochs: list[dict[str, Any]] = stored["epochs"]
 
@@ -112,9 +126,13 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self.team.total(torch.zeros(1))  # waits until each process has saved its random state
         if not self.team.leads:
             return
-        for file in self.folder.glob(f"checkpoint-{self.saved_step}/*.*"):
+        files = list(self.folder.glob(f"checkpoint-{self.saved_step}/*.*"))
+        for file in files:
             sync(file)
-        write_json(self.folder / "progress.json", {"step": self.saved_step, "epochs": self.epochs})
+        files += [self._weights(self.best["epoch"])] if self.epochs else []
+        sizes = {file.relative_to(self.folder).as_posix(): file.stat().st_size for file in files}
+        progress = {"step": self.saved_step, "epochs": self.epochs, "sizes": sizes}
+        write_json(self.folder / "progress.json", progress)
         if previous:
             shutil.rmtree(previous)
         for epoch in self.epochs:
@@ -135,8 +153,11 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self.bar.clear()
         log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
         if self.best["epoch"] == epoch and self.team.leads:
-            adapted = isinstance(model, PeftModel)
-            weights = get_peft_model_state_dict(model) if adapted else model.state_dict()
+            weights = (
+                get_peft_model_state_dict(model, save_embedding_layers=False)
+                if isinstance(model, PeftModel)
+                else model.state_dict()
+            )
             with replacing(self._weights(epoch)) as temporary:
                 save_file(weights, temporary)
 

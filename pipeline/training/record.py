@@ -32,12 +32,14 @@ def write_record(
     seed: int,
 ) -> None:
     epochs, teacher = plan_epochs(curriculum, settings.epochs), run / "teacher"
+    kept = monitor.steps[: monitor.best["step"]]
     record = {
         "seed": seed,
         "device": this_machine().device,
         "precision": str(dtype).removeprefix("torch."),
         "metric": metric,
         "utterances": len(gold_labels(load_taught(run, "train"))),
+        "utterances_seen": len({example for step in kept for example in step.examples}),
         "data_digest": file_digest(taught_file(run, "train")),
         "teacher": read_json(teacher / "summary.json") if teacher.exists() else None,
         "kept_epoch": monitor.best["epoch"],

@@ -4,15 +4,16 @@ from pathlib import Path
 
 from ..curriculum.settings import CurriculumSettings
 from ..data.dialogue import gold_labels, load_labels, load_split
+from ..data.settings import Reading
 from ..evaluation.metrics import check_metric
 from ..hardware import this_machine
 from ..knowledge.settings import KnowledgeSettings
-from ..model.folder import Manifest, save_model
+from ..model.folder import Manifest, save_model, starting_point
 from ..model.loading import pinned
 from ..model.scoring import LocalScorer
 from ..model.settings import ModelSettings
 from ..prompting.settings import PromptSettings
-from ..prompting.stage import load_answers, load_prompts
+from ..prompting.stage import load_answers, load_frame, load_prompts
 from ..retrieval.settings import RetrievalSettings
 from ..storage import read_json
 from ..team import Team
@@ -35,6 +36,7 @@ def run_stage(
     retrieval: RetrievalSettings,
     metric: str,
     seed: int,
+    reading: Reading | None,
     team: Team,
 ) -> None:
     labels, answers = load_labels(run), load_answers(run)
@@ -43,9 +45,12 @@ def run_stage(
     whole_prompt = settings.loss == "all"
     objective = Objective(load_prompts(run, "train"), answers.trained, syllabus, whole_prompt)
 
+    base, earlier = starting_point(base)
     base, checkpoints = pinned(base), out / ".checkpoints"
     log_to_run(run, out)
-    trainer = make_trainer(base, settings, objective, seed, checkpoints, team)
+    trainer = make_trainer(
+        base, settings, objective, seed, checkpoints, team, prompt.max_tokens, earlier
+    )
     model = trainer.model
 
     dev_prompts, dev_gold = load_prompts(run, "dev"), gold_labels(load_split(run, "dev"))
@@ -67,8 +72,10 @@ def run_stage(
         temperature=monitor.best["temperature"],
         base_model=base,
         prompt=prompt,
+        frame=load_frame(run),
         knowledge=knowledge,
         retrieval=retrieval,
+        reading=reading,
     )
     save_model(out / "model", model, trainer.processing_class, manifest, run)
     write_record(run, out, monitor, settings, curriculum, metric, this_machine().dtype, seed)

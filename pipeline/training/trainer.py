@@ -3,18 +3,19 @@
 import logging
 from contextlib import nullcontext
 from dataclasses import astuple
-from math import sqrt
+from math import inf, sqrt
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from datasets import Dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
-from transformers import PrinterCallback, set_seed
+from transformers import Conv1D, PrinterCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
+from ..errors import UserError
 from ..hardware import this_machine
 from ..model.cpu_layers import use_cpu_layers
 from ..model.likelihood import log_likelihoods, passes, takes_trees
@@ -39,9 +40,12 @@ def make_trainer(
     seed: int,
     folder: Path,
     team: Team = ALONE,
+    longest: float = inf,
+    earlier: Path | None = None,
 ) -> "TreeTrainer":
+    """`longest` bounds the tokens of any prompt that the model will be given."""
     machine, tokenizer = this_machine(), load_tokenizer(base.name, base.revision)
-    model = add_adapter(load_base_model(base, machine), settings, seed)
+    model = add_adapter(load_base_model(base, machine, longest), settings, seed, earlier)
     budget = training_budget(
         model,
         max(map(len, objective.prompts)),
@@ -60,18 +64,50 @@ def make_trainer(
     return TreeTrainer(model, tokenizer, arguments, objective, budget.tokens_per_pass, team)
 
 
-def add_adapter(base: Any, settings: TrainSettings, seed: int) -> Any:
+def adapted_layers(base: Any) -> list[str]:
+    """The linear layers that text passes through.
+
+    peft's "all-linear" also takes a vision tower, which gets no gradient, and fused experts,
+    which take no dropout.
+    """
+    decoder = set(base.get_decoder().modules()) - {base.get_output_embeddings()}
+    return [
+        name
+        for name, layer in base.named_modules()
+        if layer in decoder and isinstance(layer, torch.nn.Linear | Conv1D)
+    ]
+
+
+def _earlier_config(folder: Path, settings: TrainSettings) -> Any:
+    config = LoraConfig.from_pretrained(folder)
+    if (config.r, config.lora_alpha) != (settings.lora_rank, settings.lora_alpha):
+        raise UserError(
+            f"An adapter keeps its shape. To continue from {folder}, set "
+            f"train.lora_rank={config.r} train.lora_alpha={config.lora_alpha}."
+        )
+    return config
+
+
+def add_adapter(base: Any, settings: TrainSettings, seed: int, earlier: Path | None = None) -> Any:
+    """A new adapter, or the one in `earlier` to train further."""
     set_seed(seed)
-    model = get_peft_model(
-        base,
-        LoraConfig(
-            task_type="CAUSAL_LM",
-            target_modules="all-linear",
-            r=settings.lora_rank,
-            lora_alpha=settings.lora_alpha,
-            lora_dropout=settings.lora_dropout,
-        ),
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        target_modules=adapted_layers(base),
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,
     )
+    if earlier:
+        config = _earlier_config(earlier, settings)
+    config.lora_dropout = settings.lora_dropout
+    try:
+        model = (
+            PeftModel.from_pretrained(base, earlier, config=config, is_trainable=True)
+            if earlier
+            else get_peft_model(base, config)
+        )
+    except ValueError as error:
+        raise UserError(f"{base.name_or_path} takes no LoRA adapter: {error}") from error
     for module in model.modules():
         # peft would copy each input to float32, only for autocast to cast it back.
         if hasattr(module, "cast_input_dtype_enabled"):
@@ -127,6 +163,10 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
                 loss += super().training_step(model, {"pass": batch, "weights": share})
         require_finite(self.team.total(loss.to("cpu", copy=True)), self.state.global_step)
         return loss
+
+    def _save(self, output_dir: str, state_dict: Any = None) -> None:
+        """A checkpoint needs the adapter alone. Left to itself, peft would ask the Hub first."""
+        self.model.save_pretrained(output_dir, save_embedding_layers=False)
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], **_: Any) -> Tensor:
         """This pass's share of the step's loss."""

@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 import sys
@@ -168,7 +167,7 @@ def test_either_family_can_teach_the_other(command, classic, quick, dag_run, pla
     command("run", *classic, f"teacher.run={plain_run}", "train.epochs=2")
     assert read_json(RUN / "training.json")["teacher"]
     command("run", *quick, f"teacher.run={dag_run}")  # in the same folder
-    assert "classic" not in json.loads((RUN / "model" / "prc_emo.json").read_text())
+    assert read_json(RUN / "model" / "prc_emo.json")["classic"]["network"] is None
 
 
 def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkeypatch):

@@ -215,3 +215,21 @@ def test_files_past_the_size_limit_are_refused_packed_or_not(command, monkeypatc
         archive.writestr("sheet.xml", "0" * 6000)
     assert "unpacked" in command("convert", "f.xlsx", code=2).err
     assert "the limit is" in command("convert", save(CLEAN * 100), code=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Moja przesyłka się zgubiła", "cp1250"),
+        ("Моя посылка опять потерялась", "cp1251"),
+        ("荷物がまた届いていません", "cp932"),
+    ],
+)
+def test_a_code_page_is_read_rightly(command, text, encoding):
+    file = save(f"dialogue_id,speaker,text\n1,Ann,{text}\n", encoding=encoding)
+    assert text in command("convert", file).out
+
+
+def test_a_stray_byte_in_utf_8_is_pointed_at(command):
+    content = "dialogue_id,speaker,text\n1,Ann,Grüße\n".encode() + "1,Bob,Café\n".encode("cp1252")
+    assert "line 3: this is not text in utf-8" in command("convert", save(content), code=2).err

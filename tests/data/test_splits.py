@@ -80,13 +80,14 @@ def test_data_that_cannot_be_trained_on(tmp_path, change, message):
 @pytest.mark.parametrize("numbered", [True, False])
 def test_ids_may_restart_in_each_split(tmp_path, numbered):
     rows = [
-        {"split": split, "dialogue": name, "speaker": "A", "text": "Hi", "label": label}
+        {"split": split, "dialogue": name, "speaker": "A", "text": split, "label": label}
         | ({"turn": turn} if numbered else {})
         for split in SPLITS
         for name in "12"
         for turn, label in enumerate(["joy", "anger"])
     ]
-    splits, _ = read_splits(DataSettings(path=str(write_csv(tmp_path / "f.csv", rows))))
+    path = str(write_csv(tmp_path / "f.csv", rows))
+    splits, _ = read_splits(DataSettings(path=path, ids_restart=not numbered))
     assert ids(splits) == {split: ["1", "2"] for split in SPLITS}
 
 

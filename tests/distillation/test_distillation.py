@@ -54,7 +54,7 @@ def test_unlabelled_dialogues_join_but_held_out_ones_do_not(command, quick, full
     )
     assert len(json_lines(RUN / "model" / "bank" / "entries.jsonl")) == len(own)
     assert (
-        f"{len(new)} of those utterances are model-labelled"
+        f"{len(new)} of the training set's utterances are model-labelled"
         in (RUN / "model/README.md").read_text()
     )
     command("predict", RUN, "all.csv")  # with no knowledge server

@@ -36,8 +36,10 @@ def test_each_bundled_experiment_runs_to_its_table(
     small = [f"data.path={public_data}", "data.limit=1", "retrieval.sources=train,starter"]
     small += [f"model.name={tiny_model}", "model.quantization=null", "output=out"]
     small += ["train.epochs=2", "train.utterances_per_step=100", "train.report_to=none"]
-    small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
-    small += ["classic.encoder.epochs=0", "classic.width=4"]
+    if name == "hcl-main":
+        small += ["classic.encoder.epochs=0", "classic.width=4"]
+    else:
+        small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
     with ChatServer().running() as llm:
         table = command("experiment", name, *small, *llm[1:], "--seed", 1).out
     rows = read_csv(Path("out/results.csv"))

@@ -4,7 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-from support import assert_same_predictions, json_lines
+from prc_emo.knowledge.notes import Notes
+from prc_emo.prompting.builder import PromptBuilder
+from prc_emo.prompting.settings import PromptSettings
+from prc_emo.retrieval.entries import Demonstration
+from prc_emo.tokens import ChatEncoder
+from support import assert_same_predictions, dialogue, json_lines
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -21,3 +26,11 @@ def test_a_later_format_is_refused(command):
     manifest = Path(shutil.copytree(STORED / "model", "model"), "prc_emo.json")
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
     assert "Upgrade" in command("predict", "model", STORED / "predictions.jsonl", code=2).err
+
+
+def test_a_stored_template_keeps_its_order_and_inherits_nothing(tokenizer):
+    settings = PromptSettings(templates=STORED / "model" / "templates")
+    builder = PromptBuilder(settings, ("joy", "anger"), ChatEncoder(tokenizer))
+    prompt = builder.prompt(dialogue("Ann|Hello.|"), 0, Notes(), [Demonstration("Hi.", "joy")])
+    expected = 'Ann: Hello.\nSimilar lines:\n"Hi." - joy\nHow does Ann feel now?'
+    assert expected in tokenizer.decode(prompt.tokens.tolist())

@@ -9,6 +9,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, set_seed
 
 from prc_emo.hardware import Machine, this_machine
+from prc_emo.model.architecture import TREE_TYPES, require_batched_decoding
 from prc_emo.model.attention import TreePattern
 from prc_emo.model.decoding import start_decoding
 from prc_emo.model.likelihood import Completion, log_likelihoods, passes, takes_trees
@@ -20,7 +21,7 @@ from prc_emo.model.steady import SteadyPattern
 from prc_emo.model.tree import build_tree
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.trainer import add_adapter
-from support import SMALL_MODEL, UNSHARED, save_tiny_model
+from support import EXPERTS, SMALL_MODEL, UNSHARED, save_tiny_model
 
 FLOAT32 = Machine("cpu", torch.float32, 2**34)
 PLAIN = {"qwen2": {}, "qwen3": {}, "llama": {}}
@@ -94,10 +95,15 @@ def test_a_tree_has_one_node_for_each_prefix_and_knows_its_ancestors(rows):
             assert visible == path[: depth + 1].tolist()
 
 
-@pytest.mark.parametrize("kind", PLAIN)
-def test_logits_are_equal_at_every_token(folders, kind):
-    ours = load_base_model(ModelSettings(name=folders[kind]), FLOAT32)
-    stock = AutoModelForCausalLM.from_pretrained(folders[kind], attn_implementation="eager")
+@pytest.mark.parametrize("kind", TREE_TYPES)
+@torch.no_grad()
+def test_logits_are_equal_at_every_token_and_in_decoding(tmp_path, kind):
+    """Several of these have a sliding window, which is longer than the prompts."""
+    folder = save_tiny_model(tmp_path / kind, kind, **EXPERTS if kind == "qwen3_moe" else {})
+    ours = load_base_model(ModelSettings(name=folder), FLOAT32, longest=2048)
+    stock = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    assert takes_trees(ours)
+    assert_decodes_as(ours, stock)
     prompts = dialogue_prompts()
     tree = build_tree(prompts)
     assert len(tree.tokens) < sum(map(len, prompts)) / 2
@@ -143,6 +149,17 @@ def test_any_prompts_and_budget_give_the_same_probabilities(pair, rows, budget):
     with torch.no_grad():
         scores = one_by_one(stock, [Completion.of(p, a) for p in prompts for a in ANSWERS])
     np.testing.assert_allclose(found, scores.view(len(prompts), -1).softmax(1), atol=1e-4)
+
+
+def test_two_passes_side_by_side_give_what_one_at_a_time_does(pair):
+    scorer, threads, found = LocalScorer(pair[0], ANSWERS, 200), torch.get_num_threads(), []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            found.append(scorer.scores(dialogue_prompts()))
+    finally:
+        torch.set_num_threads(threads)
+    np.testing.assert_allclose(*found, atol=1e-5)
 
 
 @given(sequences)
@@ -222,11 +239,15 @@ def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
         LocalScorer(ours, ANSWERS, 2048).scores(prompts)
 
 
-@pytest.mark.parametrize("kind", PLAIN | UNSHARED)
+@pytest.mark.parametrize("kind", UNSHARED)
 @torch.no_grad()
 def test_decoding_in_a_batch_equals_reading_each_row_whole(folders, kind):
     ours = load_base_model(ModelSettings(name=folders[kind]), FLOAT32)
-    stock = AutoModelForCausalLM.from_pretrained(folders[kind])
+    require_batched_decoding(ours.config)
+    assert_decodes_as(ours, AutoModelForCausalLM.from_pretrained(folders[kind]))
+
+
+def assert_decodes_as(ours, stock):
     prompts = dialogue_prompts()[3:7]
     decoder, rows = start_decoding(ours, prompts, 4), [prompt.tolist() for prompt in prompts]
     for kept in ([0, 1, 2, 3], [0, 3, 2], [2, 1], [0, 1]):

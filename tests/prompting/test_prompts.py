@@ -14,7 +14,7 @@ from prc_emo.prompting.answers import Answers
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
 from prc_emo.retrieval.entries import Demonstration
-from prc_emo.tokens import ChatEncoder
+from prc_emo.tokens import ChatEncoder, ChatFrame
 from support import SMALL_MODEL, dialogue
 
 LABELS = ("joy", "anger", "neutral")
@@ -44,7 +44,7 @@ def long_talk(count, words=3):
 @pytest.mark.parametrize(
     ("order", "parts"),
     [
-        ("shared", "joy, anger|Ann's pro|First|Bob's pro|Second|Shown|Hidden|An example|How does"),
+        ("shared", "joy, anger|Ann's pro|First|Bob's pro|Shown|Hidden|An example|Second"),
         ("paper", "expert|First|Second|Bob's pro|Shown|Hidden|An example|joy, anger"),
     ],
 )
@@ -56,6 +56,14 @@ def test_the_five_parts_stand_in_order(tokenizer, encoder, order, parts):
     assert "Third" not in text and text.endswith("assistant\nBob feels")
     # Tokenised piece by piece, it is still what anyone gets from the whole text.
     assert tokenizer.encode(text) == prompt.tolist()
+
+
+@given(st.booleans(), st.booleans(), st.integers(0, 2))
+def test_the_target_stands_once_and_after_all_other_text(tokenizer, encoder, noted, shown, turn):
+    builder = PromptBuilder(PromptSettings(), LABELS, encoder)
+    prompt = builder.prompt(TALK, turn, NOTES if noted else Notes(), EXAMPLES * shown)
+    _, after = tokenizer.decode(prompt.tokens.tolist()).split(TALK.turns[turn].text)
+    assert "." not in after
 
 
 def test_later_turns_are_shown_on_request_and_the_question_names_the_target(tokenizer, encoder):
@@ -119,11 +127,12 @@ def test_long_dialogues_share_their_history_at_a_steady_cost(encoder, words, bud
         return len(build_tree(prompts).tokens) / count, sum(map(len, prompts)) / count
 
     (short, _), (long, unshared) = tokens_a_turn(100), tokens_a_turn(500)
-    assert long < 1.2 * short and long < unshared / 3
+    # Each line is read twice: after its own demonstrations, and then as history.
+    assert long < 1.2 * short and long - words < unshared / 3
 
 
 def test_a_label_that_begins_another_is_told_apart_by_the_end_token(tokenizer):
-    encoder = ChatEncoder(tokenizer, chat=False)
+    encoder = ChatEncoder(tokenizer, ChatFrame.of(tokenizer, chat=False))
     assert [len(a) for a in Answers.of(("sad", "sadness"), encoder).scored] == [1, 1]
     answers = Answers.of(("very happy", "very happy indeed"), encoder)
     assert all(tokens[-1] == tokenizer.eos_token_id for tokens in answers.scored + answers.trained)

@@ -11,7 +11,7 @@ from prc_emo.data.dialogue import wording
 from prc_emo.data.settings import DataSettings
 from prc_emo.data.stage import read_splits
 from prc_emo.retrieval.entries import Entry
-from prc_emo.retrieval.search import Bank, Query, is_itself
+from prc_emo.retrieval.search import Bank, Query
 from prc_emo.retrieval.settings import RetrievalSettings
 from prc_emo.retrieval.sources import read_source, resolve_sources
 from prc_emo.retrieval.vectors import Encoder
@@ -46,11 +46,15 @@ def test_search_is_exact_and_never_leaks_however_many_are_excluded(seed, own, co
 
 
 def test_a_short_query_may_meet_its_own_text_and_the_papers_rule_excludes_only_itself():
-    entries = [Entry("Oh no!", "fear", "s", key, turn, key) for key, turn in ("a0", "a1", "b0")]
-    vectors, query = unit(np.ones((3, 4))), Query("Oh no!", "a", "0")
+    entries = [
+        Entry("Oh no!", "fear", "s", key, int(turn), key) for key, turn in ("a0", "a1", "b0")
+    ]
+    vectors, query = unit(np.ones((3, 4))), Query("Oh no!", "a", 0)
     bank = Bank(entries, vectors)
     assert list(bank.search([query], vectors[:1], 3)) == [entries[2:]]
-    assert list(bank.search([query], vectors[:1], 3, is_itself)) == [entries[1:]]
+    assert list(bank.search([query], vectors[:1], 3, bank.exclusion(True, "train"))) == [
+        entries[1:]
+    ]
 
 
 def test_the_stage_equals_brute_force_cosine(command):

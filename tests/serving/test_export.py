@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
+from prc_emo.model.folder import read_manifest
 from prc_emo.model.vllm import process
 from prc_emo.serving import export
 from real_vllm import VLLM_ENVIRONMENT, vllm_server
@@ -83,6 +84,7 @@ def test_vllm_scores_as_this_process_does(command, quick, tmp_path, monkeypatch)
 
     adapter = Path(shutil.copytree("run/model", "untrained"), "adapter_model.safetensors")
     save_file({name: 0 * weight for name, weight in load_file(adapter).items()}, adapter)
+    read_manifest(Path("run/model")).save(Path("untrained"))
     gaps = {"no adapter": gap(predicted(command, "untrained", run))}
 
     _, _, model, *options = shlex.split(command("export", run).out.splitlines()[-1])

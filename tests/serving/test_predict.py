@@ -197,7 +197,7 @@ def test_bad_requests_get_a_message_and_write_nothing(command, plain_run, argume
         ("prc_emo.json", "{", "is damaged"),
         ("prc_emo.json", '{"format": 99}', "Upgrade prc-emo"),
         ("adapter_model.safetensors", None, "lacks adapter_model.safetensors"),
-        ("adapter_model.safetensors", "cut short", "Cannot load"),
+        ("adapter_model.safetensors", "cut short", "is not as training left it"),
     ],
 )
 def test_a_damaged_model_is_named(command, plain_run, file, content, cause):

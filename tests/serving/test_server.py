@@ -1,5 +1,6 @@
 """The real command, on a free port of this machine."""
 
+import gc
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -226,3 +228,63 @@ def test_the_page(address, width):
         assert page.locator(".lane a").count() == 3 and page.title() == "prc-emo"
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert not faults and fetched == [f"{address}/", f"{address}/predict"]
+
+
+def test_an_abandoned_request_stops_and_the_next_is_answered(plain_run, monkeypatch):
+    recognizer = EmotionRecognizer.from_pretrained(plain_run, {"model.tokens_per_pass": 64})
+    scorer, done, started = recognizer.labeller.scorer, [], threading.Event()
+
+    def score(prompts, advance, stock=scorer._score):
+        def counted(count):
+            done.append(count)
+            started.set()
+            time.sleep(0.02)
+            advance(count)
+
+        return stock(prompts, counted)
+
+    monkeypatch.setattr(scorer, "_score", score)
+    chats = [Passage.whole(Dialogue("d", (Turn("Ann", f"Item {n} is odd"),))) for n in range(900)]
+    with closing(Batcher(recognizer, 4)) as batcher:
+        abandoned = batcher.submit(chats)
+        assert started.wait(60) and abandoned.cancel()
+        assert len(batcher.submit(chats[:1]).result(60)) == 1
+    assert sum(done) < 200
+
+
+def test_a_stalled_client_does_not_keep_the_server_from_stopping(plain_run):
+    command = [sys.executable, "-m", "prc_emo", "serve", plain_run, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = next(filter(None, (re.search(r"on (\S+:(\d+))", x) for x in server.stderr)))
+            with socket.create_connection(("127.0.0.1", int(found[2]))) as client:
+                client.sendall(
+                    b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+                )
+                assert call(f"{found[1]}/health")[0] == 200
+                server.terminate()
+                assert "Traceback" not in server.communicate(timeout=60)[1]
+        finally:
+            server.kill()
+
+
+def test_refused_requests_take_little_memory_and_keep_none(plain_run):
+    zeros = {"dialogues": [[0] * 300_000]}
+    with in_this_process(Batcher(EmotionRecognizer.from_pretrained(plain_run), 4)) as address:
+
+        def refuse(number):
+            long = {"dialogues": [[{"speaker": "Ann", "text": f"{number} " + "q z " * 22_000}]]}
+            assert call(f"{address}/predict", long)[0] == 422
+
+        refuse(0)
+        tracemalloc.start()
+        try:
+            assert call(f"{address}/predict", zeros)[0] == 422
+            peak = tracemalloc.get_traced_memory()[1]
+            for number in range(1, 11):
+                refuse(number)
+            gc.collect()
+            kept = tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+    assert peak < 30e6 and kept < 2e6

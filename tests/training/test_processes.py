@@ -40,16 +40,17 @@ def test_a_team_shares_out_every_item_once(items, size):
     assert [item for rank in range(size) for item in Team(rank, size).share(items)] == items
 
 
-def test_two_processes_give_the_loss_and_scores_of_one(command, quick, monkeypatch):
+def test_two_processes_give_the_loss_and_scores_of_one(quick):
     """A step of three utterances has uneven shares, and a step of one leaves a share empty."""
     settings = [*quick, "train.utterances_per_step=2", "train.learning_rate=0.001"]
     settings += ["model.tokens_per_pass=64", "train.checkpoint_seconds=1"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     Path("main.py").write_text(IN_FLOAT32)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    command("run", *settings, "output=one")
+    # In processes of their own: CUDA reads this variable once, and later tests need the GPU.
+    on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    alone = [sys.executable, "main.py", "run", *settings, "output=one"]
+    subprocess.run(alone, env=on_cpu, check=True, timeout=600)
     launch = [*TORCHRUN, *LOOPBACK, "main.py", "run", *settings, "output=two"]
-    done = subprocess.run(launch, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(launch, env=on_cpu, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("prepare: running") == done.stdout.count("test, by label") == 1
     one, two = (json.loads(Path(run, "training.json").read_text()) for run in ("one", "two"))

@@ -1,10 +1,10 @@
 """What a back end has to do."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ...errors import UserError
 from ..request import Request
 from ..settings import KnowledgeSettings
 
@@ -27,6 +27,7 @@ class Reply:
     text: str = ""
     failure: str | None = None  # why there is no whole reply
     fatal: bool = False  # no other request would fare better
+    adapted: bool = False  # a server did not take the request as the settings have it
 
 
 CUT_OFF = "cut off at knowledge.max_tokens"
@@ -56,9 +57,11 @@ def backend_name(settings: KnowledgeSettings) -> str:
 def open_backend(settings: KnowledgeSettings) -> Backend:
     name = backend_name(settings)
     if name == "openai":
-        from .server import ServerBackend
+        from .server.backend import ServerBackend
 
         return ServerBackend(settings)
+    if settings.extra_body:
+        raise UserError("knowledge.extra_body is for a server. Name one in knowledge.base_url.")
     if settings.check_fit:
         _check_fit(settings)
     if name == "vllm":
@@ -71,12 +74,14 @@ def open_backend(settings: KnowledgeSettings) -> Backend:
 
 
 def _check_fit(settings: KnowledgeSettings) -> None:
-    from ...hardware import require_fit, this_machine
+    from ...hardware import this_machine
+    from ...model.fit import require_fit
+    from ...model.loading import load_config
 
     machine = this_machine()
     require_fit(
-        settings.model,
-        four_bit=bool(re.search("awq|gptq|int4|4bit|fp4", settings.model, re.IGNORECASE)),
+        load_config(settings.model, settings.revision),
+        nf4=False,
         machine=replace(machine, memory=machine.memory * settings.gpus),
         advice="Name a server with knowledge.base_url, choose a smaller knowledge.model as the "
         "recipe `demo` does, or try anyway with knowledge.check_fit=false.",

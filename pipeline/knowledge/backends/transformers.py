@@ -13,8 +13,9 @@ from llguidance import LLMatcher
 from torch import Tensor
 
 from ...hardware import this_machine
+from ...model.architecture import layer_shapes, require_batched_decoding
 from ...model.decoding import start_decoding
-from ...model.loading import load_base_model, load_tokenizer
+from ...model.loading import load_base_model, load_config, load_tokenizer
 from ...model.settings import ModelSettings
 from ...model.tree import Tokens
 from ..settings import KnowledgeSettings
@@ -33,18 +34,16 @@ class TransformersBackend(Backend):
         self.settings = settings
         self.capacity = settings.batch_size or BATCH_SIZE
         machine = this_machine()
+        config = load_config(settings.model, settings.revision)
+        require_batched_decoding(config)
         tokenizer = load_tokenizer(settings.model, settings.revision)
-        base = ModelSettings(name=settings.model, revision=settings.revision)
-        self.model = load_base_model(base, machine)
-        config = self.model.config.get_text_config()
         self.encoder = RequestEncoder(settings, tokenizer, config)
-        self.vocabulary = llguidance.hf.from_tokenizer(tokenizer, config.vocab_size)
+        base = ModelSettings(name=settings.model, revision=settings.revision)
+        self.model = load_base_model(base, machine, self.encoder.context)
+        size = config.get_text_config().vocab_size
+        self.vocabulary = llguidance.hf.from_tokenizer(tokenizer, size)
         self.matcher = cache(self._compile)
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        width = (
-            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        )
-        token_bytes = 2 * config.num_hidden_layers * heads * width * machine.dtype.itemsize
+        token_bytes = 2 * sum(layer.keys for layer in layer_shapes(config)) * machine.dtype.itemsize
         self.batch_tokens = machine.memory * MEMORY_SHARE / token_bytes
         self.waiting: deque[tuple[Job, Tokens]] = deque()
 

@@ -15,14 +15,11 @@ class VllmBackend(Backend):
             "name a server in knowledge.base_url, or set knowledge.backend=transformers with a "
             "knowledge.model that is not quantised, such as Qwen/Qwen3-4B"
         )
-        from transformers import AutoConfig
-
-        from ...model.loading import fetching, load_tokenizer
+        from ...model.loading import load_config, load_tokenizer
         from .local import RequestEncoder
 
         self.capacity = settings.batch_size or BATCH_SIZE
-        with fetching(settings.model):
-            config = AutoConfig.from_pretrained(settings.model, revision=settings.revision)
+        config = load_config(settings.model, settings.revision)
         tokenizer = load_tokenizer(settings.model, settings.revision)
         self.encoder = RequestEncoder(settings, tokenizer, config)
         self.sampling = settings.model_dump(
@@ -35,6 +32,8 @@ class VllmBackend(Backend):
             "tensor_parallel_size": settings.gpus,
             "gpu_memory_utilization": settings.gpu_memory,
             "enforce_eager": settings.eager,
+            # The prompts come from that tokenizer, and guidance refuses Mistral's own older ones.
+            "tokenizer_mode": "hf",
             # Or a model could spend its whole reply on white space.
             "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
         }

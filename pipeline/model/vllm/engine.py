@@ -17,8 +17,12 @@ def _free_share() -> float:
     nvml = import_pynvml()
     nvml.nvmlInit()
     card = nvml.nvmlDeviceGetHandleByIndex(current_platform.device_id_to_physical_device_id(0))
-    memory = nvml.nvmlDeviceGetMemoryInfo(card)
-    nvml.nvmlShutdown()
+    try:
+        memory = nvml.nvmlDeviceGetMemoryInfo(card)
+    except nvml.NVMLError:
+        return 1  # a GPU that shares the host's memory, such as GB10, gives no figure
+    finally:
+        nvml.nvmlShutdown()
     if memory.free < 2 * SPARE_BYTES:
         sys.exit(
             f"Only {memory.free / 2**30:.1f} GiB of the GPU is free. If two vLLM engines are to "

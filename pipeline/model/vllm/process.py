@@ -9,10 +9,12 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import UserError
 from ...team import LAUNCHER_VARIABLES
+from ..hub import is_offline
 
 ENDED = "vLLM ended; its own messages are above"
 
@@ -36,6 +38,8 @@ class VllmProcess:
 
     def __init__(self, options: dict[str, Any], adapter: str | None = None) -> None:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_VARIABLES)}
+        if not Path(options["model"]).is_dir() and is_offline():
+            inherited["HF_HUB_OFFLINE"] = "1"
         # If this process is killed its end of the pair closes, and the child leaves too.
         ours, theirs = socket.socketpair()
         with ours, theirs:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import safe_open
 
 from ...errors import UserError
 from ...llm_server import key_in, open_client
 from ...storage import read_json
-from ..folder import ADAPTER_CONFIG, Manifest, weights_of
+from ..folder import ADAPTER, ADAPTER_CONFIG, Manifest, check_base, weights_of
 from ..scoring import Advance, Scorer, Scores
 from ..settings import ScoringSettings
 from ..tree import Tokens
@@ -73,6 +74,7 @@ class EngineScorer(_NextTokenScorer):
             "enforce_eager": settings.eager,
         }
         if not manifest.merged:
+            check_base(manifest)
             options |= {"enable_lora": True, "max_lora_rank": lora_rank(folder)}
         self.process = VllmProcess(options, None if manifest.merged else str(folder))
 
@@ -96,6 +98,26 @@ class ServerScorer(_NextTokenScorer):
         super().__init__(answers)
         self.name, self.settings = manifest.id, settings
         self.client = open_client(str(settings.base_url), key_in(settings.api_key_env), TIMEOUT)
+        if not manifest.merged:
+            with safe_open(folder / ADAPTER, "numpy") as adapter:
+                if any(".linear_attn." in name for name in adapter.keys()):  # noqa: SIM118
+                    self._require_version()
+
+    def _require_version(self) -> None:
+        """An older server accepts an adapter for Qwen3.5, and then scores without it."""
+        import openai
+
+        address = str(self.client.base_url.join("../version"))
+        try:
+            reply: Any = self.client.get(address, cast_to=object, options={"max_retries": 0})
+            version = tuple(map(int, reply["version"].split(".")[:2]))
+        except (openai.APIError, LookupError, TypeError, ValueError):
+            version = ()
+        if version < (0, 36):
+            raise UserError(
+                f"{self.settings.base_url} does not answer as vLLM 0.36 or later, and older ones "
+                "ignore this model's adapter. Upgrade it, or serve `prc-emo export --merge`."
+            )
 
     def _next(self, prompts: list[list[int]], tokens: list[int]) -> list[list[float]]:
         starts = range(0, len(prompts), PROMPTS_A_REQUEST)

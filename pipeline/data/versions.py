@@ -1,0 +1,34 @@
+"""Know a dialogue by its content: copies, beginnings and continuations are versions of one."""
+
+from collections.abc import Sequence
+
+from .dialogue import Dialogue
+
+# A stock opening can be a whole dialogue too, in a chat that was abandoned. It is told by how many
+# ways others go on from it: more than so many for each of its turns.
+WAYS_ON = 2
+
+
+def roots(dialogues: Sequence[Dialogue]) -> list[str]:
+    """For each dialogue, the wording of the shortest among them that it begins with."""
+    wordings = [dialogue.wording for dialogue in dialogues]
+    # Sorted by their lines, a dialogue's continuations come straight after it.
+    ordered = sorted(tuple(words.split("\n")) for words in set(wordings))
+    found: dict[str, str] = {}
+    start = 0
+    while start < len(ordered):
+        root, stop = ordered[start], start + 1
+        while stop < len(ordered) and ordered[stop][: len(root)] == root:
+            stop += 1
+        if len({lines[len(root)] for lines in ordered[start + 1 : stop]}) > WAYS_ON * len(root):
+            stop = start + 1
+        found |= dict.fromkeys(map("\n".join, ordered[start:stop]), "\n".join(root))
+        start = stop
+    return [found[words] for words in wordings]
+
+
+def are_versions(dialogues: Sequence[Dialogue], others: Sequence[Dialogue]) -> list[bool]:
+    """For each dialogue, whether it is a version of one of the others."""
+    found = roots([*dialogues, *others])
+    known = set(found[len(dialogues) :])
+    return [root in known for root in found[: len(dialogues)]]

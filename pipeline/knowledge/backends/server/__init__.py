@@ -1,0 +1,1 @@
+"""Any OpenAI-compatible server: vLLM, llama.cpp, Ollama or a hosted API."""
