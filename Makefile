@@ -20,6 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy pipeline
+	$(BIN)/lint-imports
 
 resolve: install
 	$(BIN)/python scripts/resolve_extras.py

@@ -1,4 +1,4 @@
-# EmoryNLP on one 24 GB card. The dataset is downloaded unless data.path names a copy.
+# EmoryNLP on one 24 GB GPU. The dataset is downloaded unless data.path names a copy.
 extends: gpu
 data:
   dataset: emorynlp

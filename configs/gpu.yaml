@@ -1,4 +1,4 @@
-# A base for any dataset on one 24 GB card: all five prompt parts, with PRC-Emo's models.
+# A base for any dataset on one 24 GB GPU: all five prompt parts, with PRC-Emo's models.
 # The training settings are the defaults, which are the paper's.
 knowledge:
   model: Qwen/Qwen3-14B-AWQ  # in bfloat16 this model would need 30 GB

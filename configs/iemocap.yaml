@@ -1,4 +1,4 @@
-# IEMOCAP on one 24 GB card. Set data.path to your copy: the raw release or PRC-Emo's JSON.
+# IEMOCAP on one 24 GB GPU. Set data.path to your copy: the raw release or PRC-Emo's JSON.
 extends: gpu
 data:
   dataset: iemocap

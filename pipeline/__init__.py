@@ -3,10 +3,10 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from .core.errors import UserError
 
 if TYPE_CHECKING:
-    from .serving.recognizer import EmotionRecognizer
+    from .inference.recognizer import EmotionRecognizer
 
 __all__ = ["EmotionRecognizer", "UserError"]
 
@@ -20,6 +20,6 @@ def __getattr__(name: str) -> Any:
     """The recogniser brings in torch, which the command line must not wait for."""
     if name != "EmotionRecognizer":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .serving.recognizer import EmotionRecognizer
+    from .inference.recognizer import EmotionRecognizer
 
     return EmotionRecognizer

@@ -11,12 +11,12 @@ from pathlib import Path
 from measuring.contest import CONTENDERS, contest
 from measuring.workload import Workload
 
+from prc_emo.core.errors import UserError
+from prc_emo.core.storage import write_json
 from prc_emo.data.settings import DataSettings
 from prc_emo.data.stage import read_splits
-from prc_emo.errors import UserError
-from prc_emo.model.loading import load_tokenizer
-from prc_emo.model.settings import ModelSettings
-from prc_emo.storage import write_json
+from prc_emo.llm.loading import load_tokenizer
+from prc_emo.llm.settings import ModelSettings
 
 
 def main() -> None:

@@ -18,18 +18,19 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from prc_emo.data.dialogue import Dialogue
+from prc_emo.core.hardware import this_machine
+from prc_emo.data.dialogue import Dialogue, Passage
 from prc_emo.data.settings import DataSettings
 from prc_emo.data.stage import read_splits
-from prc_emo.hardware import this_machine
 from prc_emo.knowledge.ask import distinct
 from prc_emo.knowledge.backends.interface import CUT_OFF, Job
 from prc_emo.knowledge.backends.transformers import TransformersBackend
 from prc_emo.knowledge.questions import Questioner
 from prc_emo.knowledge.settings import KnowledgeSettings
+from prc_emo.retrieval.search import queries_of
 from prc_emo.retrieval.settings import RetrievalSettings
 from prc_emo.retrieval.sources import OWN, Source
-from prc_emo.retrieval.stage import build_bank, queries_of
+from prc_emo.retrieval.stage import build_bank
 from prc_emo.retrieval.vectors import Encoder
 
 THEIR_BATCH = 32
@@ -60,7 +61,7 @@ def knowledge(splits: Splits, options: argparse.Namespace) -> dict:
     # Grouped over the whole dataset, as their script does, most of their batches are full.
     by_length = defaultdict(list)
     for dialogue in (d for dialogues in splits.values() for d in dialogues):
-        for question in questioner.questions(dialogue, dialogue.targets):
+        for question in questioner.questions(Passage(dialogue, dialogue.targets)):
             if isinstance(question.subject, int):
                 by_length[len(backend.encoder.encode(question.request))].append(question.request)
     batches = [

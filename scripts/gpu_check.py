@@ -16,8 +16,8 @@ import torch
 from measuring import checks, shapes
 from measuring.contest import CAP_VARIABLE, CONTENDERS, alone, contest
 
-from prc_emo.model.settings import ModelSettings
-from prc_emo.storage import write_json
+from prc_emo.core.storage import write_json
+from prc_emo.llm.settings import ModelSettings
 
 LIMITS = {
     ("float32", "largest_difference"): 1e-3,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from prc_emo import cli
-from prc_emo.storage import bundled
+from prc_emo.core.storage import bundled
 from support import SMALL_MODEL, ChatServer, chats, save_tiny_model, write_csv
 
 settings.register_profile(
@@ -51,7 +51,7 @@ def tiny_model(tmp_path_factory, tokenizer):
     """A two-layer Qwen3 with random weights, and a real tokenizer cut down to load quickly."""
     folder = tmp_path_factory.mktemp("tiny")
     # Stored templates, so that rewording a prompt does not give every test another model.
-    stored = Path(__file__).parent / "model" / "format-1" / "model" / "templates"
+    stored = Path(__file__).parent / "models" / "format-1" / "model" / "templates"
     texts = [path.read_text() for path in (*stored.iterdir(), bundled("prompts") / "bank.jinja")]
     texts += [bundled("configs").joinpath("demo.csv").read_text().replace(",", " ")]
     texts += [f"{row['speaker']}: {row['text']} {row['label']}" for row in chats()]
@@ -64,9 +64,15 @@ def tiny_model(tmp_path_factory, tokenizer):
 def _quick(folder, model):
     data = write_csv(folder / "chats.csv", chats())
     return [
-        *("cpu", f"data.path={data}", f"model.name={model}", f"output={folder / 'run'}"),
-        *("train.epochs=2", "train.utterances_per_step=8", "train.lora_rank=4"),
-        *("train.learning_rate=0.01", "train.report_to=none"),
+        "cpu",
+        f"data.path={data}",
+        f"model.name={model}",
+        f"output={folder / 'run'}",
+        "train.epochs=2",
+        "train.utterances_per_step=8",
+        "train.lora_rank=4",
+        "train.learning_rate=0.01",
+        "train.report_to=none",
     ]
 
 
@@ -77,13 +83,13 @@ def quick(tmp_path, tiny_model):
 
 
 def _trained(folder, model, *changes):
-    from prc_emo import running
-    from prc_emo.recipe_files import load_recipe
+    from prc_emo.recipes.files import load_recipe
+    from prc_emo.runs import runner
 
     name, *settings = _quick(folder, model)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PRC_EMO_CACHE", str(folder / "cache"))
-        running.run(load_recipe(name, [*settings, *changes]))
+        runner.run(load_recipe(name, [*settings, *changes]))
     return folder / "run"
 
 

@@ -3,33 +3,34 @@
 from collections.abc import Mapping
 from math import cos, radians
 
-from ..data.dialogue import NEUTRAL, LabelSet
+from ..data.dialogue import LabelSet
+from ..data.emotions import NEUTRAL, synonyms
 
 # Degrees from pure positive valence, as in PRC-Emo. Neutral is the centre and has no angle.
 _PLACES = {
     9: "pleasure",
-    27: "happy happiness joy joyful",
-    45: "pride proud elation powerful",
-    63: "excited excitement",
-    81: "surprise surprised interest",
-    99: "anger angry mad irritation irritated",
+    27: "joy",
+    45: "pride elation powerful",
+    63: "excited",
+    81: "surprise interest",
+    99: "anger irritation",
     117: "hate",
     135: "contempt",
-    153: "disgust disgusted",
-    171: "fear fearful scared afraid",
-    189: "disappointment disappointed frustrated frustration",
-    207: "shame ashamed",
+    153: "disgust",
+    171: "fear",
+    189: "disappointment frustration",
+    207: "shame",
     225: "regret",
-    243: "guilt guilty",
-    261: "sad sadness",
+    243: "guilt",
+    261: "sadness",
     279: "compassion",
-    297: "relief relieved",
+    297: "relief",
     315: "admiration",
     333: "love",
-    351: "contentment content peaceful",
+    351: "contentment peaceful",
 }
 ANGLES: dict[str, float | None] = dict.fromkeys(NEUTRAL)
-ANGLES |= {name: angle for angle, names in _PLACES.items() for name in names.split()}
+ANGLES |= {n: angle for angle, names in _PLACES.items() for n in synonyms(tuple(names.split()))}
 
 
 class Wheel:

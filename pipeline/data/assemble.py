@@ -11,9 +11,9 @@ from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
 
-from ..errors import UserError, did_you_mean
-from .columns import USUAL_NAMES, require_columns
-from .dialogue import Dialogue, Turn
+from ..core.errors import UserError, did_you_mean
+from .columns import USUAL_NAMES, extra_places, require_columns
+from .dialogue import Dialogue, ExtraColumns, Turn
 from .settings import Columns, SourceSettings
 from .spans import Span, Spans
 from .splits import split_named
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 NO_LABEL = {"", "na", "<na>", "nan", "null", "n/a", "#n/a"}
 UNNAMED_SPEAKER = "Speaker"
 
-_Row = tuple[float, int, str, str, str | None, int]  # position, number, speaker, text, label, index
+# A turn's position, row number, speaker, text, label, index among the rows, and extra columns.
+_Row = tuple[float, int, str, str, str | None, int, ExtraColumns]
 
 
 @dataclass(slots=True)
@@ -43,12 +44,13 @@ def assemble(
     drafts: dict[tuple[str | None, str], _Draft] = {}
     speakers: Counter[str] = Counter()
     places = [found.get(role) for role in USUAL_NAMES]
+    places += extra_places(table, settings.extra_columns, found.get("label"))
     width, stem = len(table.header), Path(table.name).stem
     blank: list[int] = []
     ordered, current = True, None
     for index, (number, cells) in enumerate(table.rows):
         try:
-            name, turn, speaker, text, label, split, group = _cells(cells, places, width)
+            name, turn, speaker, text, label, split, group, *extra = _cells(cells, places, width)
             text, gold = _utterance(text), _label(label, settings)
             if not text:
                 if gold and training:
@@ -58,6 +60,7 @@ def assemble(
                 continue
             name = _filled(name, "dialogue") if "dialogue" in found else f"{stem}-{number}"
             speaker = _filled(speaker, "speaker") if "speaker" in found else UNNAMED_SPEAKER
+            extras = tuple(zip(settings.extra_columns, map(_utterance, extra), strict=True))
             position = _position(turn) if "turn" in found else number
             draft = drafts.get(
                 place := (held or (_split(split) if "split" in found else None), name)
@@ -74,7 +77,7 @@ def assemble(
                 draft.group = group
         except ValueError as error:
             raise UserError(f"{table.name}, {table.unit} {number}: {error}") from error
-        draft.rows.append((position, number, speaker, text, gold, index))
+        draft.rows.append((position, number, speaker, text, gold, index, extras))
         speakers[speaker] += 1
         current = draft
     if not drafts:
@@ -82,7 +85,10 @@ def assemble(
     if blank:
         log.warning(
             "%s: left out for having no text: %s %d%s.",
-            *(table.name, table.unit, blank[0], f" and {len(blank) - 1} more" * (len(blank) > 1)),
+            table.name,
+            table.unit,
+            blank[0],
+            f" and {len(blank) - 1} more" * (len(blank) > 1),
         )
     # "ann" and "Ann" are one speaker, under the commoner spelling.
     spelling = {name.casefold(): name for name, _ in reversed(speakers.most_common())}
@@ -97,7 +103,9 @@ def assemble(
         if "dialogue" in found:
             numbers = [row[0] for row in rows] if split_name and "turn" in found else ()
             spans.add(name, Span(split_name, table.name, draft.rows[0][1], numbers))
-        turns = tuple(Turn(usual[speaker], text, gold) for _, _, speaker, text, gold, _ in rows)
+        turns = tuple(
+            Turn(usual[who], text, gold, extras) for _, _, who, text, gold, _, extras in rows
+        )
         dialogues.append(Dialogue(name, turns, split_name, draft.group, tuple(r[5] for r in rows)))
     return dialogues
 

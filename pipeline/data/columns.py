@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..errors import UserError, did_you_mean
+from ..core.errors import UserError, did_you_mean
 from .settings import Columns
 from .table import Table
 from .text import clean_label
@@ -71,3 +71,19 @@ def require_columns(table: Table, columns: Columns) -> dict[str, int]:
                 f"Name it with data.columns.{role}=NAME{otherwise}."
             )
     return found
+
+
+def extra_places(table: Table, names: Sequence[str], label: int | None) -> list[int]:
+    """The position of each of data.extra_columns. A whole chat's field needs no prefix."""
+    keys, places = list(map(key, table.header)), []
+    for name in names:
+        found = [keys.index(k) for k in (key(name), key(f"record.{name}")) if k in keys]
+        if not found:
+            raise UserError(
+                f'{table.name} has no column "{name}", which data.extra_columns names.'
+                + did_you_mean(name, table.header)
+            )
+        if found[0] == label:
+            raise UserError(f'data.extra_columns: "{name}" is the label, which no prompt may show.')
+        places.append(found[0])
+    return places

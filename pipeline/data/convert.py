@@ -5,8 +5,8 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from ..errors import UserError
-from ..storage import protect_inputs, write_jsonl
+from ..core.errors import UserError
+from ..core.storage import protect_inputs, write_jsonl
 from .dialogue import gold_labels, plain_rows
 from .settings import SourceSettings
 from .source import read_dialogues, source_files

@@ -1,36 +1,19 @@
 """What every reader produces and every stage consumes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from ..storage import read_json, read_jsonl
+from ..core.stage import RunFiles, StageInputs
+from ..core.storage import read_json, read_jsonl
 
 SPLITS = ("train", "dev", "test")
-# In English, and then in other languages that name it differently.
-NEUTRAL = (
-    *("neutral", "no emotion", "no_emotion", "neutre", "neutro", "neutra", "neutrale", "neutraal"),
-    *("neutralny", "neutralna", "neutralne", "neutralno", "neutrální", "neutrálny", "neutru"),
-    *("neutraali", "nøytral", "semleges", "nötr", "netral", "trung tính", "trung lập"),
-    *("нейтрально", "нейтральный", "нейтральная", "нейтральное", "нейтральний", "неутрално"),
-    *(
-        "ουδέτερο",
-        "محايد",
-        "خنثی",
-        "ניטרלי",
-        "तटस्थ",
-        "เป็นกลาง",
-        "中性",
-        "中立",
-        "중립",
-        "ニュートラル",
-    ),
-)
 LabelSet = tuple[str, ...]
+ExtraColumns = tuple[tuple[str, str], ...]  # the name and value of each of data.extra_columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +21,7 @@ class Turn:
     speaker: str
     text: str
     label: str | None = None
+    columns: ExtraColumns = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +47,26 @@ class Dialogue:
         return "\n".join(wording(turn.text) for turn in self.turns)
 
 
+@dataclass(frozen=True)
+class Passage:
+    """A dialogue, and those of its turns that are to be labelled."""
+
+    dialogue: Dialogue
+    turns: Sequence[int]
+
+    @classmethod
+    def whole(cls, dialogue: Dialogue) -> "Passage":
+        return cls(dialogue, range(len(dialogue.turns)))
+
+
+def labelled_passages(dialogues: Iterable[Dialogue]) -> list[Passage]:
+    return [Passage(dialogue, dialogue.targets) for dialogue in dialogues]
+
+
+def turns_of(passages: Iterable[Passage]) -> Iterator[tuple[Dialogue, int]]:
+    return ((passage.dialogue, turn) for passage in passages for turn in passage.turns)
+
+
 def wording(text: str) -> str:
     """A text's words, case and punctuation aside. A text with no words stands for itself."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("['’]", "", text.casefold()))) or text
@@ -86,34 +90,32 @@ def plain_rows(dialogues: Iterable[Dialogue]) -> Iterator[dict[str, Any]]:
                 "speaker": turn.speaker,
                 "text": turn.text,
                 "label": turn.label,
-            }
+            } | ({"columns": dict(turn.columns)} if turn.columns else {})
 
 
-def load_split(run: Path, split: str) -> list[Dialogue]:
+def read_rows(path: Path) -> list[Dialogue]:
+    """The dialogues of a file of plain rows that a stage wrote."""
+
+    def turn(row: dict[str, Any]) -> Turn:
+        columns = tuple(row.get("columns", {}).items())
+        return Turn(row["speaker"], row["text"], row["label"], columns)
+
+    dialogues = groupby(read_jsonl(path), itemgetter("dialogue_id"))
+    return [Dialogue(name, tuple(map(turn, rows))) for name, rows in dialogues]
+
+
+def load_split(run: RunFiles, split: str) -> list[Dialogue]:
     """A split as the prepare stage stored it."""
-    return _load(run / "data" / f"{split}.jsonl")
+    return read_rows(run / f"data/{split}.jsonl")
 
 
-def load_taught(run: Path, split: str) -> list[Dialogue]:
-    """The same, with the labels and dialogues that a teacher has added to it."""
-    return _load(taught_file(run, split))
+def load_examples(run: StageInputs, split: str) -> list[Dialogue]:
+    """A split as the model gets it. In distillation, train has the teacher's pseudo-labels too."""
+    return read_rows(run / run.training_set) if split == "train" else load_split(run, split)
 
 
-def taught_file(run: Path, split: str) -> Path:
-    path = run / "teacher" / f"{split}.jsonl"
-    return path if path.exists() else run / "data" / path.name
-
-
-def _load(path: Path) -> list[Dialogue]:
-    rows = read_jsonl(path)
-    return [
-        Dialogue(name, tuple(Turn(row["speaker"], row["text"], row["label"]) for row in turns))
-        for name, turns in groupby(rows, itemgetter("dialogue_id"))
-    ]
-
-
-def load_labels(run: Path) -> LabelSet:
-    return tuple(read_json(run / "data" / "labels.json"))
+def load_labels(run: RunFiles) -> LabelSet:
+    return tuple(read_json(run / "data/labels.json"))
 
 
 def gold_labels(dialogues: Iterable[Dialogue]) -> list[str]:

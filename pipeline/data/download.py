@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
-from ..storage import cache_folder
+from ..core.errors import UserError
+from ..core.storage import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .dialogue import SPLITS
 from .download import download
 from .settings import SourceSettings

@@ -2,7 +2,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ..section import Section
+from ..core.settings import Section
 from .text import clean_label
 
 Benchmark = Literal["meld", "emorynlp", "dailydialog", "iemocap"]
@@ -28,16 +28,17 @@ class SourceSettings(Section):
     columns: Columns = Columns()
     labels: tuple[str, ...] | None = None
     label_map: dict[str, str | None] = Field(default_factory=dict)
+    extra_columns: tuple[str, ...] = ()
     ids_restart: bool = False
     sheet: str | None = None
     encoding: str | None = None
     subset: str | None = None
     revision: str | None = None
 
-    @field_validator("labels", mode="before")
+    @field_validator("labels", "extra_columns", mode="before")
     @classmethod
-    def listed(cls, labels: object) -> object:
-        return labels.split(",") if isinstance(labels, str) else labels
+    def listed(cls, names: object) -> object:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
     @field_validator("labels")
     @classmethod
@@ -80,8 +81,11 @@ class Reading(Section):
 
     columns: Columns = Columns()
     label_map: dict[str, str | None] = Field(default_factory=dict)
+    extra_columns: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
 
     @classmethod
     def of(cls, data: SourceSettings) -> Self | None:
-        found = cls(columns=data.columns, label_map=data.label_map)
+        found = cls(
+            columns=data.columns, label_map=data.label_map, extra_columns=data.extra_columns
+        )
         return None if found == cls() else found

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import UserError
-from ..storage import file_digest
+from ..core.errors import UserError
+from ..core.storage import file_digest
 from .assemble import assemble
 from .dialogue import Dialogue
 from .locate import HUB, SUFFIXES, locate

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from ..errors import UserError
+from ..core.errors import UserError
 
 
 class Span(NamedTuple):

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from ..errors import UserError
+from ..core.errors import UserError
 from .dialogue import SPLITS, Dialogue
 from .settings import DataSettings
 from .versions import are_versions, roots

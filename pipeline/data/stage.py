@@ -3,8 +3,9 @@
 import logging
 from pathlib import Path
 
-from ..errors import UserError
-from ..storage import write_json, write_jsonl
+from ..core.errors import UserError
+from ..core.stage import StageInputs
+from ..core.storage import write_json, write_jsonl
 from .dialogue import Dialogue, LabelSet, gold_labels, plain_rows
 from .settings import DataSettings
 from .source import read_dialogues
@@ -48,7 +49,7 @@ def kept_dialogues(split: list[Dialogue], settings: DataSettings) -> list[Dialog
     return [dialogue for dialogue in split if dialogue.targets][: settings.limit]
 
 
-def run_stage(run: Path, out: Path, settings: DataSettings) -> None:
+def run_stage(run: StageInputs, out: Path, settings: DataSettings) -> None:
     splits, labels = read_splits(settings)
     write_json(out / "data" / "labels.json", labels)
     for split, members in splits.items():
@@ -59,5 +60,6 @@ def run_stage(run: Path, out: Path, settings: DataSettings) -> None:
         if unknown := sorted(set(gold) - set(labels)):
             log.warning(
                 "The %s split has labels that training lacks, which count as errors: %s.",
-                *(split, ", ".join(unknown[:10])),
+                split,
+                ", ".join(unknown[:10]),
             )

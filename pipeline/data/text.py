@@ -10,7 +10,7 @@ from pathlib import Path
 import ftfy
 from chardetng_py import detect
 
-from ..errors import UserError
+from ..core.errors import UserError
 
 log = logging.getLogger(__name__)
 

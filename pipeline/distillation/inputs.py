@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+from ..core.errors import UserError
+from ..core.storage import MANIFEST, digests
 from ..data.settings import DataSettings, SourceSettings
 from ..data.source import source_identity
-from ..errors import UserError
-from ..run_folder import RunFolder
-from ..storage import MANIFEST
-from .settings import TeacherSettings
+from ..recipes.teacher import TeacherSettings
 
 UNLABELLED = "teacher.unlabelled"
 
@@ -15,7 +14,11 @@ UNLABELLED = "teacher.unlabelled"
 def unlabelled_source(settings: TeacherSettings, data: DataSettings) -> SourceSettings:
     columns = settings.columns or data.columns
     changes = {"label": "none", "group": columns.group or data.columns.group}
-    return SourceSettings(path=settings.unlabelled, columns=columns.model_copy(update=changes))
+    return SourceSettings(
+        path=settings.unlabelled,
+        columns=columns.model_copy(update=changes),
+        extra_columns=data.extra_columns,
+    )
 
 
 def teacher_run(path: Path) -> Path:
@@ -29,7 +32,12 @@ def teacher_run(path: Path) -> Path:
 def teacher_identity(settings: TeacherSettings, data: DataSettings) -> object:
     if not settings.run:
         return None
-    model = RunFolder(teacher_run(settings.run)).digests([f"model/{MANIFEST}"])
+    model = digests(teacher_run(settings.run), [f"model/{MANIFEST}"])
     source = unlabelled_source(settings, data)
     # The source's own file decides which unlabelled dialogues are held out.
     return [model, source.path and [source_identity(source, UNLABELLED), source_identity(data)]]
+
+
+def training_set(has_teacher: bool) -> str:
+    """The file in a run's folder whose dialogues the model is trained on."""
+    return "teacher/train.jsonl" if has_teacher else "data/train.jsonl"

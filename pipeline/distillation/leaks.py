@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from ..data.dialogue import Dialogue, is_distinctive, load_split, load_taught, taught_file
-from ..errors import UserError
-from ..storage import MANIFEST, file_digest, read_json
+from ..core.errors import UserError
+from ..core.storage import MANIFEST, file_digest
+from ..data.dialogue import Dialogue, is_distinctive, load_split, read_rows
+from ..training.record import TrainingRecord
+from .inputs import training_set
 
 
 def _passages(dialogues: Sequence[Dialogue]) -> set[str]:
@@ -42,12 +44,13 @@ class HeldOut:
         )
 
     def check_learnt(self, teacher: Path, who: str = "The teacher") -> None:
-        trained_on = read_json(teacher / "training.json")["data_digest"]
-        if trained_on != file_digest(taught_file(teacher, "train")):
+        record = TrainingRecord.load(teacher)
+        path = teacher / training_set(bool(record.teacher))
+        if not path.exists() or record.data_digest != file_digest(path):
             raise UserError(
                 f"{teacher} has other data than its model learnt from. Finish that run."
             )
-        learnt = _passages(load_taught(teacher, "train"))
+        learnt = _passages(read_rows(path))
         seen = []
         for dialogue in self.dialogues:
             telltales = _passages([dialogue]) & self.telltales

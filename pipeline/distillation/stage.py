@@ -8,24 +8,26 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
+from ..core.errors import UserError
+from ..core.stage import StageInputs
+from ..core.storage import write_json, write_jsonl
 from ..data.dialogue import Dialogue, load_labels, load_split, plain_rows
 from ..data.settings import DataSettings
 from ..data.source import read_dialogues
 from ..data.stage import read_splits
-from ..errors import UserError
-from ..storage import write_json, write_jsonl
+from ..recipes.teacher import TeacherSettings
+from ..training.record import TeacherRecord
 from .inputs import UNLABELLED, teacher_run, unlabelled_source
 from .leaks import HeldOut
-from .settings import TeacherSettings
 
 log = logging.getLogger(__name__)
 
 
-def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSettings) -> None:
+def run_stage(run: StageInputs, out: Path, settings: TeacherSettings, data: DataSettings) -> None:
     if not settings.run:
         log.info("  off")
         return
-    from ..serving.recognizer import EmotionRecognizer
+    from ..inference.recognizer import EmotionRecognizer
 
     teacher, labels = teacher_run(settings.run), load_labels(run)
     if set(theirs := load_labels(teacher)) != set(labels):
@@ -52,9 +54,10 @@ def run_stage(run: Path, out: Path, settings: TeacherSettings, data: DataSetting
     write_jsonl(out / "teacher" / "train.jsonl", turns)
     targets = {"probabilities": rows, "gold_shares": has_gold * settings.gold_share}
     save_file(targets, out / "teacher" / "targets.safetensors")
-    summary = {"model": recognizer.manifest.description, "model_labelled": int(sum(~has_gold))}
-    write_json(out / "teacher" / "summary.json", summary)
-    log.info("  %d utterances, %d of them model-labelled", len(turns), summary["model_labelled"])
+    title = recognizer.manifest.describe(recognizer.manifest.base_model.name).title
+    summary = TeacherRecord(model=title, model_labelled=int(sum(~has_gold)))
+    write_json(out / "teacher" / "summary.json", summary.model_dump())
+    log.info("  %d utterances, %d of them model-labelled", len(turns), summary.model_labelled)
 
 
 def _new_among(
@@ -64,7 +67,8 @@ def _new_among(
     new = [d for d in found if d.wording not in known and not held_out.resembles(d)]
     log.info(
         "  %d unlabelled dialogues; %d more are in training already, or resemble dev or test",
-        *(len(new), len(found) - len(new)),
+        len(new),
+        len(found) - len(new),
     )
     return [
         Dialogue(f"unlabelled-{n}-{d.id}", tuple(replace(turn, label=None) for turn in d.turns))

@@ -1,1 +1,1 @@
-"""Predictions and metrics."""
+"""The evaluate stage, its report, and the audit of a dataset."""

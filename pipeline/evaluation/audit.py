@@ -14,6 +14,7 @@ from ..data.stage import read_splits
 from ..data.versions import are_versions
 from ..retrieval.settings import RetrievalSettings
 from ..retrieval.sources import label_map, read_source, resolve_sources
+from .summary import plain_table
 
 Splits = Mapping[str, Sequence[Dialogue]]
 
@@ -54,15 +55,13 @@ class Audit(BaseModel):
         columns = list(self.splits.values())
         labels = sorted({label for column in columns for label in column.labels})
         rows: list[tuple[str, Sequence[object]]] = [
-            ("", list(self.splits)),
             ("dialogues", [column.dialogues for column in columns]),
             ("utterances", [column.utterances for column in columns]),
             ("labelled", [column.labelled for column in columns]),
             *((f"  {label}", [c.labels.get(label, 0) for c in columns]) for label in labels),
             ("shift rate", [f"{column.shift_rate:.1%}" for column in columns]),
         ]
-        width = max(len(title) for title, _ in rows)
-        lines = [title.ljust(width) + "".join(f"{c!s:>9}" for c in cells) for title, cells in rows]
+        lines = [plain_table(["", *self.splits], [[title, *cells] for title, cells in rows])]
         lines += ["", "Repeated across splits (utterances count from six words)"]
         lines += [
             f"  {r.split} in {r.of}: {r.identical_dialogues} dialogues ({r.dialogues} case and "

@@ -7,6 +7,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from ..training.record import TrainingRecord
+
 BLUE, ORANGE, GREY = "#2f6db5", "#d9730d", "#6b7280"
 STYLE: Any = {
     "svg.fonttype": "none",
@@ -26,27 +28,27 @@ def _svg(figure: Figure) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def learning_curve(training: Mapping[str, Any], buckets: int, metric: str) -> str:
+def learning_curve(training: TrainingRecord, buckets: int, metric: str) -> str:
     figure = Figure((9, 3.2), layout="constrained")
-    loss, epochs = figure.subplots(), training["epochs"]
+    loss, epochs = figure.subplots(), training.epochs
     dev = loss.twinx()
-    points = [(entry["step"], entry["loss"]) for entry in training["losses"]]
-    loss.plot([x for x, _ in points], [y for _, y in points], color=BLUE, linewidth=1.2)
-    dev.plot(
-        [e["step"] for e in epochs], [100 * e["dev_score"] for e in epochs], "o--", color=ORANGE
+    loss.plot(
+        [e.step for e in training.losses],
+        [e.loss for e in training.losses],
+        color=BLUE,
+        linewidth=1.2,
     )
+    dev.plot([e.step for e in epochs], [100 * e.dev_score for e in epochs], "o--", color=ORANGE)
     start = 0
     for epoch in epochs:
-        seen = epoch["buckets"]
+        seen = epoch.buckets
         phase = "all data" if seen >= buckets else f"{seen} of {buckets} buckets"
-        loss.axvspan(
-            start, epoch["step"], color=GREY, alpha=0.05 + 0.08 * (epoch["epoch"] % 2), lw=0
-        )
+        loss.axvspan(start, epoch.step, color=GREY, alpha=0.05 + 0.08 * (epoch.epoch % 2), lw=0)
         if len(epochs) <= 8:
-            title = f"epoch {epoch['epoch']}\n{phase}" + "\nsoft targets" * epoch["soft"]
-            middle, place = (start + epoch["step"]) / 2, loss.get_xaxis_transform()
+            title = f"epoch {epoch.epoch}\n{phase}" + "\nsoft targets" * epoch.soft
+            middle, place = (start + epoch.step) / 2, loss.get_xaxis_transform()
             loss.text(middle, 1.02, title, ha="center", va="bottom", size=9, transform=place)
-        start = epoch["step"]
+        start = epoch.step
     loss.set(xlabel="step", xlim=(0, start * 1.01))
     loss.set_ylabel("training loss", color=BLUE)
     dev.set_ylabel(f"{metric} on dev", color=ORANGE)

@@ -1,7 +1,7 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
@@ -9,18 +9,21 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
+from ..core.stage import StageInputs
+from ..core.storage import file_digest, read_json
 from ..curriculum.settings import CurriculumSettings
 from ..curriculum.stage import load_curriculum
 from ..data.dialogue import SPLITS, Dialogue, Turn, load_split
-from ..knowledge.notes import Interpretation, load_notes
-from ..model.folder import Manifest
+from ..knowledge.notes import Knowledge, load_notes
+from ..metrics.documents import document
+from ..metrics.predictions import Prediction
+from ..metrics.results import Results
+from ..metrics.scores import METRIC_NAMES
+from ..models.manifest import Manifest
 from ..retrieval.entries import Demonstration, load_demonstrations
-from ..storage import file_digest, read_json
+from ..training.record import TrainingRecord
 from . import charts
 from .audit import repeats, split_counts
-from .documents import document
-from .metrics import METRIC_NAMES
-from .predictions import Prediction
 
 MISTAKES = 12
 CONTEXT_TURNS = 4
@@ -31,34 +34,34 @@ PACKAGES = ("prc-emo", "torch", "transformers", "trl", "peft", "sentence-transfo
 class Mistake:
     prediction: Prediction
     context: Sequence[Turn]
-    profile: str | None
-    interpretation: Interpretation | None
+    knowledge: Knowledge
     demonstrations: Sequence[Demonstration]
 
 
 def render_report(
-    run: Path,
+    run: StageInputs,
     manifest: Manifest,
     curriculum: CurriculumSettings,
     dataset: str | None,
-    metrics: Mapping[str, Any],
+    metrics: Results,
     predictions: Sequence[Prediction],
+    test_inputs: Path,
 ) -> str:
     splits = {split: load_split(run, split) for split in SPLITS}
-    training = read_json(run / "training.json")
-    inputs = "features" if manifest.classic.network else "prompts"
+    training = TrainingRecord.load(run)
     by_bucket = defaultdict(list)
     for difficulty, bucket in load_curriculum(run):
         by_bucket[bucket].append(difficulty)
-    return document("report.html.jinja", autoescape=True).render(
+    return document(Path(__file__).with_name("report.html.jinja"), autoescape=True).render(
         dataset=dataset,
         manifest=manifest,
+        model=manifest.describe(Path(manifest.base_model.name).name),
         curriculum=curriculum,
         metrics=metrics,
         training=training,
         confusion=Counter((row.gold, row.label) for row in predictions),
         learning_curve=charts.learning_curve(
-            training, len(by_bucket), METRIC_NAMES[metrics["metric"]]
+            training, len(by_bucket), METRIC_NAMES[metrics.metric]
         ),
         difficulty_histogram=charts.difficulty_histogram(by_bucket),
         mistakes=list(_mistakes(run, splits["test"], predictions)),
@@ -66,7 +69,7 @@ def render_report(
         repeats=repeats(splits),
         knowledge=_summary(run / "knowledge"),
         bank=_summary(run / "bank"),
-        input_hash=file_digest(run / inputs / "test.safetensors")[:16],
+        input_hash=file_digest(test_inputs)[:16],
         versions={"Python": python_version()} | {name: version(name) for name in PACKAGES},
     )
 
@@ -76,7 +79,7 @@ def _summary(folder: Path) -> Any:
 
 
 def _mistakes(
-    run: Path, dialogues: Sequence[Dialogue], predictions: Sequence[Prediction]
+    run: StageInputs, dialogues: Sequence[Dialogue], predictions: Sequence[Prediction]
 ) -> Iterator[Mistake]:
     wrong = [index for index, row in enumerate(predictions) if row.label != row.gold]
     wrong.sort(key=lambda index: -max(predictions[index].probabilities.values()))
@@ -88,7 +91,6 @@ def _mistakes(
         yield Mistake(
             row,
             dialogue.turns[max(row.turn - CONTEXT_TURNS, 0) : row.turn],
-            notes.profiles.get(row.speaker),
-            notes.interpretations.get(row.turn),
+            notes.about(row.turn, row.speaker),
             demonstrations[index],
         )

@@ -3,20 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from ..curriculum.wheel import Wheel
-from .metrics import scores
-from .predictions import Prediction, gold_and_predicted
+from ..metrics.predictions import Prediction, gold_and_predicted
+from ..metrics.results import LabelSlice, ShiftSlice
+from ..metrics.scores import LabelMetrics, compute_metrics
 
-Slices = dict[str, dict[str, object]]
 
-
-def by_shift(predictions: Sequence[Prediction], shifted: Sequence[bool]) -> Slices:
+def by_shift(predictions: Sequence[Prediction], shifted: Sequence[bool]) -> dict[str, ShiftSlice]:
     """HCL's Table 4."""
     parts = {
         name: [row for row, flag in zip(predictions, shifted, strict=True) if flag == wanted]
         for name, wanted in (("shift", True), ("no_shift", False))
     }
     return {
-        name: {"utterances": len(rows), **scores(*gold_and_predicted(rows))}
+        name: ShiftSlice(utterances=len(rows), **dict(compute_metrics(*gold_and_predicted(rows))))
         for name, rows in parts.items()
         if rows
     }
@@ -33,13 +32,13 @@ def confusable_labels(wheel: Wheel) -> list[str]:
     ]
 
 
-def by_confusability(classes: Mapping[str, Mapping[str, float]], wheel: Wheel) -> Slices:
+def by_confusability(classes: Mapping[str, LabelMetrics], wheel: Wheel) -> dict[str, LabelSlice]:
     """HCL's Table 5: the F1 of each group's labels, weighted by their support."""
     confusable = confusable_labels(wheel)
     groups = {"confusable": confusable, "other": [c for c in classes if c not in confusable]}
-    slices: Slices = {}
+    slices = {}
     for name, labels in groups.items():
-        if support := sum(classes[label]["support"] for label in labels):
-            f1 = sum(classes[label]["f1"] * classes[label]["support"] for label in labels) / support
-            slices[name] = {"labels": labels, "utterances": support, "weighted_f1": f1}
+        if support := sum(classes[label].support for label in labels):
+            f1 = sum(classes[label].f1 * classes[label].support for label in labels) / support
+            slices[name] = LabelSlice(labels=labels, utterances=support, weighted_f1=f1)
     return slices

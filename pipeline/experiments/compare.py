@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
-from ..errors import UserError
-from ..evaluation.bootstrap import Estimate, difference, mean_over_seeds
-from ..evaluation.metrics import METRIC_NAMES
-from ..evaluation.predictions import FILES, load_predictions
-from ..recipe_files import load_recipe
-from ..section import Section
-from ..storage import digest, read_json
+from ..core.errors import UserError
+from ..core.settings import Section
+from ..core.storage import digest
+from ..metrics.bootstrap import Estimate, difference, mean_over_seeds
+from ..metrics.predictions import FILES, load_predictions
+from ..metrics.results import Results
+from ..metrics.scores import METRIC_NAMES
+from ..recipes.files import load_recipe
 
 
 def compare(first: Path, second: Path, split: str, metric: str | None) -> str:
     """Each side is a run's folder, or a folder that holds one run for each seed."""
     sides = [_runs_in(folder, split) for folder in (first, second)]
-    metric = metric or read_json(sides[0][0] / "metrics.json")["metric"]
+    metric = metric or Results.load(sides[0][0]).metric
     if metric not in METRIC_NAMES:
         raise UserError(f'"{metric}" is not one of {", ".join(METRIC_NAMES)}.')
     a, b = ([load_predictions(run, split) for run in side] for side in sides)
@@ -50,4 +51,4 @@ def _runs_in(folder: Path, split: str) -> list[Path]:
 
 def _settings(run: Path) -> str:
     recipe = load_recipe(str(run / "recipe.yaml"))
-    return digest([part.essentials() for _, part in recipe if isinstance(part, Section)])
+    return digest([part.fingerprint_values() for _, part in recipe if isinstance(part, Section)])

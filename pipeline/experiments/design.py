@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from ..errors import UserError
-from ..recipe import Recipe
-from ..recipe_files import Values, dotted, find_yaml, load_recipe, read_yaml, validated
-from ..section import Section
-from ..storage import bundled
+from ..core.errors import UserError
+from ..core.settings import Section
+from ..core.storage import bundled
+from ..recipes.files import Values, dotted, find_yaml, load_recipe, read_yaml, validated
+from ..recipes.recipe import Recipe
 
 log = logging.getLogger(__name__)
 

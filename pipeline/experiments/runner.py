@@ -7,11 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
-from .. import running, stages
-from ..errors import UserError
-from ..recipe import Recipe
-from ..recipe_files import recipe_text
-from ..storage import write_text
+from ..core.errors import UserError
+from ..core.storage import write_text
+from ..recipes.files import recipe_text
+from ..recipes.recipe import Recipe
+from ..runs.checks import check_inputs
+from ..runs.runner import run
+from ..runs.stages import inputs_stage, plan
 from .design import Design
 
 log = logging.getLogger(__name__)
@@ -22,14 +24,15 @@ def run_design(design: Design, jobs: int | None) -> None:
     # A search stops before the stage that would look at the test split.
     target = "train" if design.experiment.search else "evaluate"
     recipes = [recipe for seed in zip(*design.runs.values(), strict=True) for recipe in seed]
-    donors = [recipe.output for recipe in recipes]
+    reuse_from = [recipe.output for recipe in recipes]
     for recipe in recipes:
-        running.check_hardware(recipe, stages.plan(target, recipe))
+        check_inputs(recipe)
+        recipe.family.check_machine(recipe, [stage.name for stage in plan(target, recipe)])
     workers = worker_environments(_visible_gpus(), jobs, os.cpu_count() or 1)
     for number, recipe in enumerate(recipes, 1):
         log.info("== run %d of %d: %s", number, len(recipes), recipe.output)
         # With several workers, only the shared stages are done here, each once.
-        running.run(recipe, stages.inputs_stage(recipe) if workers[1:] else target, donors=donors)
+        run(recipe, inputs_stage(recipe) if workers[1:] else target, reuse_from=reuse_from)
     if workers[1:]:
         _run_side_by_side(recipes, target, workers)
 
@@ -61,7 +64,7 @@ def _run_side_by_side(recipes: list[Recipe], target: str, workers: list[dict[str
         worker, file = free.get(), recipe.output / ".stages" / "next.yaml"
         try:
             write_text(file, recipe_text(recipe))
-            command = [sys.executable, "-m", __name__.partition(".")[0], target, str(file)]
+            command = [sys.executable, "-m", "prc_emo", target, str(file)]
             log.info("== running, with its log in %s", recipe.output / "log.txt")
             with (recipe.output / "log.txt").open("ab") as sink:
                 return subprocess.call(command, env=os.environ | worker, stdout=sink, stderr=sink)

@@ -4,13 +4,17 @@ import re
 from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
 
-from ..errors import UserError
-from ..evaluation.bootstrap import Estimate, difference, mean_over_seeds
-from ..evaluation.metrics import METRIC_NAMES
-from ..evaluation.predictions import Prediction, load_predictions
-from ..recipe import Recipe
-from ..spreadsheet import write_sheet
-from ..storage import read_json, write_text
+from tabulate import tabulate
+
+from ..core.errors import UserError
+from ..core.storage import write_text
+from ..data.spreadsheet import write_sheet
+from ..metrics.bootstrap import Estimate, difference, mean_over_seeds
+from ..metrics.predictions import Prediction, load_predictions
+from ..metrics.results import Results
+from ..metrics.scores import METRIC_NAMES
+from ..recipes.recipe import Recipe
+from ..training.record import TrainingRecord
 from .design import Design
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"} | {
@@ -61,7 +65,7 @@ def _results(design: Design) -> list[Result]:
             else:
                 metric = recipes[0].metric
                 runs = [load_predictions(recipe.output, "test") for recipe in recipes]
-                scores = [read_json(r.output / "metrics.json")["test"][metric] for r in recipes]
+                scores = [Results.load(r.output).test[metric] for r in recipes]
                 mean, gap = Estimate.of(mean_over_seeds(runs, metric)), _gap(baseline, runs, metric)
                 results.append(Result(column, row, published, tuple(scores), mean, gap))
                 baseline = baseline or runs
@@ -78,8 +82,7 @@ def _gap(
 
 
 def _dev_score(recipe: Recipe) -> float:
-    epochs = read_json(recipe.output / "training.json")["epochs"]
-    return float(max(epoch["dev_score"] for epoch in epochs))
+    return TrainingRecord.load(recipe.output).kept.dev_score
 
 
 def _record(result: Result) -> dict[str, object]:
@@ -151,10 +154,8 @@ def _notes(design: Design, results: list[Result]) -> list[str]:
 
 def _markdown(title: str, rows: list[list[str]], notes: list[str]) -> str:
     rows = [[re.sub(r"([|<\\])", r"\\\1", cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    return "\n".join([f"## {title}", "", *lines, "", *notes, ""])
+    table = tabulate(rows, "firstrow", "github", disable_numparse=True)
+    return "\n".join([f"## {title}", "", table, "", *notes, ""])
 
 
 def _latex(title: str, rows: list[list[str]], notes: list[str]) -> str:
@@ -165,7 +166,11 @@ def _latex(title: str, rows: list[list[str]], notes: list[str]) -> str:
             r"\begin{table}[t]  % needs \usepackage{booktabs}",
             r"\centering",
             r"\begin{tabular}{ll" + "r" * (len(rows[0]) - 2) + "}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+            r"\toprule",
+            header,
+            r"\midrule",
+            *body,
+            r"\bottomrule",
             r"\end{tabular}",
             r"\caption{" + " ".join([f"{title}.", *notes]).translate(escapes) + "}",
             r"\end{table}",

@@ -1,1 +1,1 @@
-"""Interpretations and speaker profiles, written by an external LLM."""
+"""Interpretations, speaker profiles and other knowledge, written by an external LLM."""

@@ -7,9 +7,10 @@ from contextlib import closing
 from dataclasses import replace
 from math import ceil
 
-from ..errors import UserError
-from ..progress import progress_bar
-from .backends.interface import Backend, Job, Reply, open_backend
+from ..core.errors import UserError
+from ..core.progress import progress_bar
+from .backends.choice import open_backend
+from .backends.interface import Backend, Job, Reply
 from .cache import Cache
 from .request import Fields, Request
 from .settings import KnowledgeSettings
@@ -28,7 +29,7 @@ def distinct(requests: Iterable[Request], settings: KnowledgeSettings) -> dict[R
 
 
 def answers_to(requests: Sequence[Request], settings: KnowledgeSettings) -> list[Fields | None]:
-    """For a stage, which asks everything at once."""
+    """Start the LLM, ask it everything at once, and stop it."""
     with closing(Asker(settings)) as asker:
         return asker.answers(requests)
 
@@ -46,6 +47,8 @@ class Asker:
 
     def answers(self, requests: Sequence[Request]) -> list[Fields | None]:
         """The reply to each request, from the cache or else from the LLM; None where it failed."""
+        if not requests:
+            return []
         keys = distinct(requests, self.settings)
         with closing(Cache()) as cache:
             jobs = [

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..storage import cache_folder, check_format
+from ..core.storage import cache_folder, check_format
 
 FORMAT = 1
 TABLES = f"""

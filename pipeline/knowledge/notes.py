@@ -2,33 +2,42 @@
 
 from collections.abc import Iterable
 from itertools import repeat
-from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from ..storage import read_jsonl
+from ..core.stage import RunFiles
+from ..core.storage import read_jsonl
 from .settings import KnowledgeSettings
 
-
-class Interpretation(BaseModel, frozen=True):
-    explicit: str = ""
-    implicit: str = ""
+Knowledge = dict[str, dict[str, str]]  # by kind, the text of each field
 
 
 class Notes(BaseModel, frozen=True):
-    profiles: dict[str, str] = Field(default_factory=dict)  # by speaker
-    interpretations: dict[int, Interpretation] = Field(default_factory=dict)  # by turn
+    speakers: dict[str, Knowledge] = Field(default_factory=dict)
+    turns: dict[int, Knowledge] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def upgraded(cls, stored: Any) -> Any:
+        """Runs of version 0.2 hold each of the two built-in kinds under a key of its own."""
+        if "profiles" not in stored:
+            return stored
+        profiles, readings = stored["profiles"].items(), stored["interpretations"].items()
+        return {
+            "speakers": {name: {"profile": {"profile": text}} for name, text in profiles},
+            "turns": {turn: {"interpretation": fields} for turn, fields in readings},
+        }
+
+    def about(self, turn: int, speaker: str) -> Knowledge:
+        return self.speakers.get(speaker, {}) | self.turns.get(turn, {})
 
     def lack(self, settings: KnowledgeSettings, turn: int, speaker: str) -> bool:
         """Whether some knowledge that a turn should have is not here."""
-        interpreted = settings.explicit or settings.implicit
-        return settings.enabled and (
-            (interpreted and turn not in self.interpretations)
-            or (settings.profiles and speaker not in self.profiles)
-        )
+        return not settings.wanted.keys() <= self.about(turn, speaker).keys()
 
 
-def load_notes(run: Path, split: str) -> Iterable[Notes]:
+def load_notes(run: RunFiles, split: str) -> Iterable[Notes]:
     """Notes for each dialogue of the split, in order; empty ones if knowledge is off."""
-    path = run / "knowledge" / f"{split}.jsonl"
+    path = run / f"knowledge/{split}.jsonl"
     return map(Notes.model_validate, read_jsonl(path)) if path.exists() else repeat(Notes())

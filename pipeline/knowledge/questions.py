@@ -1,85 +1,116 @@
 """The requests that a dialogue gives rise to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from ..data.dialogue import Dialogue
-from ..templates import Template, one_line
-from .notes import Interpretation, Notes
-from .request import Fields, Form, Prose, Request, schema_text, shorten
+from ..core.errors import UserError
+from ..core.templates import Template, check_macros, macros, one_line
+from ..data.dialogue import Passage, Turn
+from .ask import Asker
+from .kinds import BUILT_IN, reply_form
+from .notes import Notes
+from .request import Request, schema_text, shorten
 from .settings import KnowledgeSettings
 
 # More than any tokenizer packs into a token on average. It bounds the work on huge dialogues.
 CHARACTERS_PER_TOKEN = 8
-SHORTEST = 20  # characters in an interpretation or a profile
-
-
-class InterpretationForm(Form):
-    explicit: Prose
-    implicit: Prose
-
-
-class ProfileForm(Form):
-    profile: Prose
-
-
-FORMS: dict[str, type[Form]] = {"interpretation": InterpretationForm, "profile": ProfileForm}
+SHORTEST = 20  # characters in a field of a reply
 
 
 @dataclass(frozen=True)
 class Question:
-    subject: int | str  # a turn to interpret, or a speaker to profile
+    kind: str
+    subject: int | str  # a turn or a speaker
     request: Request
 
 
+def check_kinds(settings: KnowledgeSettings, templates: Path | None) -> None:
+    """Before any request is paid for, see that the templates can ask for and show each kind."""
+    asking = [f"{name}_{part}" for name in settings.kinds for part in ("task", "question")]
+    check_macros("knowledge", templates, asking)
+    check_macros("recognition", templates, settings.kinds)
+    for name in sorted(settings.wanted.keys() - BUILT_IN.keys()):
+        kind = settings.wanted[name]
+        shown = ["speaker"] * (kind.scope == "speaker") + list(kind.fields)
+        for file, macro, parameters in (
+            ("knowledge", f"{name}_task", []),
+            ("knowledge", f"{name}_question", ["speaker"]),
+            ("recognition", name, shown),
+        ):
+            if macros(file, templates).get(macro) not in (parameters, [*parameters, "columns"]):
+                raise UserError(
+                    f"knowledge.kinds.{name} needs the macro {macro}({', '.join(parameters)}) in "
+                    f"{file}.jinja, in the folder that prompt.templates names."
+                )
+
+
 class Questioner:
-    """Only speakers and texts are read here, so no gold label can reach a request."""
+    """No turn's label is read here, so none can reach a request."""
 
     def __init__(self, settings: KnowledgeSettings, templates: Path | None) -> None:
         self.settings = settings
         self.template = Template("knowledge", templates)
         self.gap = self.template.render("gap")
-        self.tasks = {kind: self.template.render(f"{kind}_task") for kind in FORMS}
+        self.forms = {name: reply_form(name, kind) for name, kind in settings.wanted.items()}
+        self.tasks = {name: self.template.render(f"{name}_task") for name in self.forms}
         self.schemas = {
-            kind: schema_text(form, settings.sentences, SHORTEST) for kind, form in FORMS.items()
+            name: schema_text(form, settings.sentences, SHORTEST)
+            for name, form in self.forms.items()
         }
 
-    def questions(self, dialogue: Dialogue, targets: Iterable[int]) -> Iterator[Question]:
+    def questions(self, passage: Passage) -> Iterator[Question]:
+        turns = passage.dialogue.turns
+
         @cache
         def line(index: int) -> str:
-            turn = dialogue.turns[index]
-            return self.template.render("turn", one_line(turn.speaker), one_line(turn.text))
+            turn = turns[index]
+            words = one_line(turn.speaker), one_line(turn.text)
+            return self.template.render("turn", *words, columns=turn.columns)
 
-        for target in targets if self.settings.explicit or self.settings.implicit else ():
-            recent = self._body(map(line, range(max(target - self.settings.window, 0), target + 1)))
-            speaker = dialogue.turns[target].speaker
-            yield Question(target, self._request("interpretation", recent, speaker))
-        if self.settings.profiles:
-            whole = self._body(map(line, range(len(dialogue.turns))))
-            for speaker in dialogue.speakers:
-                yield Question(speaker, self._request("profile", whole, speaker))
+        for name, kind in self.settings.wanted.items():
+            if kind.scope == "turn":
+                for at in passage.turns:
+                    recent = self._body(map(line, range(max(at - self.settings.window, 0), at + 1)))
+                    yield Question(name, at, self._request(name, recent, turns[at]))
+            else:
+                whole = self._body(map(line, range(len(turns))))
+                first = {turn.speaker: turn for turn in reversed(turns)}
+                for speaker in passage.dialogue.speakers:
+                    yield Question(name, speaker, self._request(name, whole, first[speaker]))
 
-    def notes(self, questions: Iterable[Question], replies: Iterator[Fields | None]) -> Notes:
-        """Takes one of the replies for each question."""
-        profiles, interpretations = {}, {}
-        for question in questions:
-            if reply := next(replies):
-                if isinstance(question.subject, str):
-                    profiles[question.subject] = reply["profile"]
-                else:
-                    interpretations[question.subject] = Interpretation(
-                        explicit=reply["explicit"] if self.settings.explicit else "",
-                        implicit=reply["implicit"] if self.settings.implicit else "",
+    def notes(self, passages: Sequence[Passage], asker: Asker) -> list[Notes]:
+        """The knowledge about each passage, from the cache or else from the LLM."""
+        settings, asked = self.settings, [list(self.questions(p)) for p in passages]
+        replies = asker.answers([question.request for some in asked for question in some])
+        missing = replies.count(None)
+        if settings.is_imported and missing > len(replies) * settings.max_failure_rate:
+            raise UserError(
+                f"{settings.model} can only be imported, and {missing} of {len(replies)} replies "
+                "are missing. Run `prc-emo import-knowledge` on the files of all three splits or, "
+                "for new conversations, name an LLM that can write them in knowledge.model."
+            )
+        notes, remaining = [Notes() for _ in passages], iter(replies)
+        for found, questions in zip(notes, asked, strict=True):
+            for question, reply in zip(questions, remaining, strict=False):
+                if reply and question.kind == "interpretation":
+                    reply = {
+                        field: text * getattr(settings, field) for field, text in reply.items()
+                    }
+                if reply:
+                    place: Any = (
+                        found.turns if isinstance(question.subject, int) else found.speakers
                     )
-        return Notes(profiles=profiles, interpretations=interpretations)
+                    place.setdefault(question.subject, {})[question.kind] = reply
+        return notes
 
     def _body(self, lines: Iterable[str]) -> str:
         return shorten(
             "".join(lines), self.settings.context_tokens * CHARACTERS_PER_TOKEN, self.gap
         )
 
-    def _request(self, kind: str, body: str, speaker: str) -> Request:
-        question = self.template.render(f"{kind}_question", one_line(speaker))
-        return Request(self.tasks[kind], body, question, FORMS[kind], self.schemas[kind], self.gap)
+    def _request(self, kind: str, body: str, turn: Turn) -> Request:
+        ask = self.template.render(f"{kind}_question", one_line(turn.speaker), columns=turn.columns)
+        return Request(self.tasks[kind], body, ask, self.forms[kind], self.schemas[kind], self.gap)

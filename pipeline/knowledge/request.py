@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from ..errors import UserError
-from ..storage import digest
+from ..core.errors import UserError
+from ..core.storage import digest
 
 NON_ANSWERS = {"unknown", "no prediction", "n/a", "none", "null"}
 
@@ -75,7 +75,7 @@ class Request:
         except ValidationError as error:
             invalid = error.errors()[0]["type"] == "json_invalid"
             raise ValueError("not JSON" if invalid else "a field is missing or empty") from error
-        return found.model_dump()
+        return found.model_dump(by_alias=True)
 
 
 def schema_text(form: type[Form], sentences: int | None = None, shortest: int = 1) -> str:

@@ -4,11 +4,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ..llm_server import Address
-from ..section import Section
-from ..storage import digest, model_identity
+from ..core.settings import Section
+from ..core.storage import digest, model_identity
+from ..core.templates import macros
+from ..llm.client import Address
+from .kinds import BUILT_IN, Kind, Name
 
 IMPORTED = "imported:"
+SMALLER_BATCH = "Lower knowledge.batch_size, or choose a smaller knowledge.model."
 
 
 def _typed(value: Any) -> Any:
@@ -27,6 +30,7 @@ class KnowledgeSettings(Section):
     profiles: bool = True
     explicit: bool = True
     implicit: bool = True
+    kinds: dict[Name, Kind | None] = Field(default_factory=dict)  # the user's own; None is off
     window: int = Field(default=4, ge=0)
     sentences: int | None = Field(default=None, ge=1)
 
@@ -53,9 +57,26 @@ class KnowledgeSettings(Section):
     max_failure_rate: float = Field(default=0.02, ge=0, le=1)
 
     operational = {  # noqa: RUF012
-        *("backend", "base_url", "api_key_env", "concurrency", "timeout", "batch_size"),
-        *("gpus", "gpu_memory", "eager", "check_fit", "retries", "max_failure_rate"),
+        "backend",
+        "base_url",
+        "api_key_env",
+        "concurrency",
+        "timeout",
+        "batch_size",
+        "gpus",
+        "gpu_memory",
+        "eager",
+        "check_fit",
+        "retries",
+        "max_failure_rate",
     }
+
+    @field_validator("kinds")
+    @classmethod
+    def have_new_names(cls, kinds: dict[str, Kind | None]) -> dict[str, Kind | None]:
+        if taken := kinds.keys() & {*BUILT_IN, *macros("recognition")}:
+            raise ValueError(f'"{min(taken)}" is taken by a built-in macro. Choose another name')
+        return dict(sorted(kinds.items()))
 
     @field_validator("extra_body")
     @classmethod
@@ -75,14 +96,25 @@ class KnowledgeSettings(Section):
         return self
 
     @property
+    def wanted(self) -> dict[str, Kind]:
+        """The kinds that are switched on, in the order in which a prompt shows them."""
+        on = {"interpretation": self.explicit or self.implicit, "profile": self.profiles}
+        kinds = {**BUILT_IN, **self.kinds} if self.enabled else {}
+        return {name: kind for name, kind in kinds.items() if kind and on.get(name, True)}
+
+    @property
+    def sees_later_turns(self) -> bool:
+        return any(kind.scope == "speaker" for kind in self.wanted.values())
+
+    @property
     def is_imported(self) -> bool:
         """Whether `model` stands for the PRC-Emo authors' files, which no LLM can add to."""
         return self.model.startswith(IMPORTED)
 
-    def essentials(self) -> dict[str, Any]:
+    def fingerprint_values(self) -> dict[str, Any]:
         if not self.enabled:
             return {"enabled": False}
-        values = super().essentials() | {"model": model_identity(self.model)}
+        values = super().fingerprint_values() | {"model": model_identity(self.model)}
         return {name: value for name, value in values.items() if value != {}}
 
     def decoding(self) -> dict[str, Any]:
@@ -96,7 +128,7 @@ class KnowledgeSettings(Section):
         return values | {"model": model_identity(self.model)}
 
     def server_key(self, key: str) -> str:
-        """For a reply to a request that the server did not take as these settings have it."""
+        """The cache key for a request that had to be changed to suit this one server."""
         return digest([key, self.base_url])
 
     def cache_keys(self, key: str) -> list[str]:

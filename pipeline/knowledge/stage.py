@@ -3,13 +3,14 @@
 import logging
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
-from ..data.dialogue import SPLITS, Dialogue, load_split
-from ..errors import UserError
-from ..storage import cached_revision, write_json, write_jsonl
-from .ask import answers_to, distinct
-from .backends.interface import backend_name
+from ..core.stage import StageInputs
+from ..core.storage import cached_revision, write_json, write_jsonl
+from ..data.dialogue import SPLITS, Dialogue, Passage, labelled_passages, load_split
+from .ask import Asker, distinct
+from .backends.choice import backend_name
 from .cache import Cache
 from .questions import Question, Questioner
 from .request import Request
@@ -30,7 +31,7 @@ class Case:
 def load_cases(run: Path, settings: KnowledgeSettings, templates: Path | None) -> list[Case]:
     questioner = Questioner(settings, templates)
     return [
-        Case(split, dialogue, list(questioner.questions(dialogue, dialogue.targets)))
+        Case(split, dialogue, list(questioner.questions(Passage(dialogue, dialogue.targets))))
         for split in SPLITS
         for dialogue in load_split(run, split)
     ]
@@ -40,27 +41,26 @@ def requests_of(cases: list[Case]) -> list[Request]:
     return [question.request for case in cases for question in case.questions]
 
 
-def run_stage(run: Path, out: Path, settings: KnowledgeSettings, templates: Path | None) -> None:
+def run_stage(
+    run: StageInputs, out: Path, settings: KnowledgeSettings, templates: Path | None
+) -> None:
     if not settings.enabled:
         log.info("  off")
         return
-    cases = load_cases(run, settings, templates)
-    replies = iter(answers_to(requests_of(cases), settings))
-    questioner = Questioner(settings, templates)
-    notes = [questioner.notes(case.questions, replies) for case in cases]
-    asked = sum(len(case.questions) for case in cases)
-    answered = sum(len(found.profiles) + len(found.interpretations) for found in notes)
-    if settings.is_imported:
-        log.info("  %d of %d interpretations and profiles were imported", answered, asked)
-        if asked - answered > asked * settings.max_failure_rate:
-            raise UserError(
-                f"{settings.model} can only be imported, and {asked - answered} of {asked} "
-                "interpretations and profiles are missing. Run `prc-emo import-knowledge` on "
-                "the files of all three splits, or raise knowledge.max_failure_rate."
-            )
-    for split in SPLITS:
-        rows = (n.model_dump() for case, n in zip(cases, notes, strict=True) if case.split == split)
+    splits = {split: labelled_passages(load_split(run, split)) for split in SPLITS}
+    passages, questioner = list(chain(*splits.values())), Questioner(settings, templates)
+    with closing(Asker(settings)) as asker:
+        notes = questioner.notes(passages, asker)
+    remaining = iter(notes)
+    for split, members in splits.items():
+        rows = (found.model_dump() for found in islice(remaining, len(members)))
         write_jsonl(out / "knowledge" / f"{split}.jsonl", rows)
+    asked = sum(
+        len(passage.turns if kind.scope == "turn" else passage.dialogue.speakers)
+        for passage in passages
+        for kind in settings.wanted.values()
+    )
+    answered = sum(len(known) for n in notes for known in (*n.turns.values(), *n.speakers.values()))
     summary = {
         "model": settings.model,
         "revision": cached_revision(settings.model, settings.revision),
@@ -83,8 +83,8 @@ def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> s
 
         sizes, basis = [estimate_tokens(r.text) for r in missing], "estimated from their length"
     else:
-        from ..model.loading import load_tokenizer
-        from ..tokens import ChatEncoder
+        from ..llm.chat import ChatEncoder
+        from ..llm.loading import load_tokenizer
 
         encoder = ChatEncoder(load_tokenizer(settings.model, settings.revision))
         sizes, basis = [len(encoder.message(r.text)) for r in missing], "by the model's tokenizer"

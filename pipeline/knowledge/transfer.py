@@ -8,16 +8,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from ..core.errors import UserError
+from ..core.storage import write_jsonl
 from ..data.dialogue import wording
 from ..data.readers.records import json_lines, parse_json
 from ..data.splits import split_named
 from ..data.text import clean_text, read_text
-from ..errors import UserError
-from ..storage import write_jsonl
 from .ask import distinct
 from .cache import Cache
-from .questions import InterpretationForm, ProfileForm
-from .request import Request, says_something
+from .request import Prose, Request, says_something
 from .settings import IMPORTED, KnowledgeSettings
 from .stage import Case, requests_of
 
@@ -32,7 +31,7 @@ class Exported(BaseModel):
     format: Literal[1] = 1
     key: str = Field(pattern="^[0-9a-f]{64}$")
     model: str
-    reply: InterpretationForm | ProfileForm
+    reply: dict[str, Prose] = Field(min_length=1)
 
 
 class _Prediction(BaseModel):
@@ -107,7 +106,7 @@ def _exported(path: Path) -> Iterator[Stored]:
             raise UserError(
                 f"{path}, line {number}: the {field} is not as export-knowledge writes it."
             ) from error
-        yield row.key, row.model, row.reply.model_dump()
+        yield row.key, row.model, row.reply
 
 
 def _checked(path: Path, document: Any, shape: Any) -> Any:
@@ -139,8 +138,8 @@ def _interpretations(
             for case in by_wording.get("\n".join(wording(clean_text(t)) for t in texts), []):
                 ids[name] = case
                 for question in case.questions:
-                    if isinstance(question.subject, int):
-                        found = entry.emotion_predictions[question.subject]
+                    if question.kind == "interpretation":
+                        found = entry.emotion_predictions[int(question.subject)]
                         explicit, implicit = map(_usable, dict(found).values())
                         if explicit and implicit:
                             yield question.request, {"explicit": explicit, "implicit": implicit}
@@ -162,5 +161,5 @@ def _profiles(
             t.speaker: text for t, p in zip(turns, profiles, strict=True) if (text := _usable(p))
         }
         for question in ids[name].questions:
-            if isinstance(question.subject, str) and question.subject in texts:
-                yield question.request, {"profile": texts[question.subject]}
+            if question.kind == "profile" and question.subject in texts:
+                yield question.request, {"profile": texts[str(question.subject)]}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ..data.dialogue import LabelSet
-from ..tokens import ChatEncoder
+from ..llm.chat import ChatEncoder
 
 
 @dataclass(frozen=True)

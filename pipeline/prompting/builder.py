@@ -8,12 +8,13 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.dialogue import Dialogue, LabelSet
-from ..errors import UserError
-from ..knowledge.notes import Notes
+from ..core.errors import UserError
+from ..core.templates import Template, one_line
+from ..data.dialogue import Dialogue, ExtraColumns, LabelSet, Passage, Turn
+from ..knowledge.kinds import showing_macro
+from ..knowledge.notes import Knowledge, Notes
+from ..llm.chat import ChatEncoder
 from ..retrieval.entries import Demonstration
-from ..templates import Template, one_line
-from ..tokens import ChatEncoder
 from .answers import Answers
 from .settings import PromptSettings
 
@@ -49,22 +50,24 @@ class PromptBuilder:
 
     def build(
         self,
-        dialogue: Dialogue,
-        targets: Iterable[int],
-        notes: Notes,
-        demonstrations: Iterable[Sequence[Demonstration]],
-    ) -> Iterator[NDArray[np.int32]]:
-        """A prompt for each target turn. No label of the dialogue is read."""
-        for target, examples in zip(targets, demonstrations, strict=True):
-            yield self.prompt(dialogue, target, notes, examples).tokens
+        passages: Iterable[Passage],
+        notes: Iterable[Notes],
+        demonstrations: Iterator[Sequence[Demonstration]],
+    ) -> Iterator[Prompt]:
+        """A prompt for each turn of the passages. No label of a dialogue is read."""
+        for passage, known in zip(passages, notes, strict=False):
+            for turn in passage.turns:
+                yield self.prompt(passage.dialogue, turn, known, next(demonstrations))
 
-    def check(self, dialogue: Dialogue, targets: range | None = None) -> None:
+    def check(self, passage: Passage) -> None:
         """Refuse now a turn that would be refused later. No token is shorter than a byte."""
-        for target in targets or range(len(dialogue.turns)):
-            turn = dialogue.turns[target]
-            size = 3 * len(f"{turn.speaker}{turn.text}".encode()) + 2 * len(self._head)
+        for target in passage.turns:
+            turn = passage.dialogue.turns[target]
+            size = 3 * len(f"{turn.speaker}{turn.text}{turn.columns or ''}".encode()) + 2 * len(
+                self._head
+            )
             if size > self.settings.max_tokens // 2:
-                self.prompt(dialogue, target, Notes(), ())
+                self.prompt(passage.dialogue, target, Notes(), ())
 
     def prompt(
         self, dialogue: Dialogue, target: int, notes: Notes, examples: Sequence[Demonstration]
@@ -80,10 +83,10 @@ class PromptBuilder:
         for later_turns, shown, known in choices:
             turn, parts = dialogue.turns[target], self._own_parts(dialogue, target, known, shown)
             moved = bool(parts) and self._target_last
-            tail = parts + self._piece("target" if moved else "question", turn.speaker, turn.text)
-            tail += self.encoder.closing + self._piece("answer", turn.speaker)
+            tail = parts + self._line("target" if moved else "question", turn)
+            tail += self.encoder.closing + self._piece("answer", turn.speaker, columns=turn.columns)
             # The history is made with the target's line at its end, which the tail may take over.
-            taken = len(self._piece("turn", turn.speaker, turn.text)) if moved else 0
+            taken = len(self._line("turn", turn)) if moved else 0
             history = self._history(dialogue, target, later_turns, known, room + taken - len(tail))
             if history is not None:
                 tokens = self._head + history[: len(history) - taken] + tail
@@ -119,34 +122,43 @@ class PromptBuilder:
         for turn in dialogue.turns[start:stop]:
             if self.settings.order == "shared" and turn.speaker not in introduced:
                 introduced.add(turn.speaker)
-                tokens += self._profile(turn.speaker, notes)
-            tokens += self._piece("turn", turn.speaker, turn.text)
+                tokens += self._speaker_notes(turn, notes)
+            tokens += self._line("turn", turn)
         return tokens
 
-    def _profile(self, speaker: str, notes: Notes) -> Piece:
-        profile = notes.profiles.get(speaker)
-        return self._piece("profile", speaker, profile) if profile else []
+    def _line(self, macro: str, turn: Turn) -> Piece:
+        return self._piece(macro, turn.speaker, turn.text, columns=turn.columns)
+
+    def _speaker_notes(self, turn: Turn, notes: Notes) -> Piece:
+        return self._notes(notes.speakers.get(turn.speaker, {}), turn, turn.speaker)
+
+    def _notes(self, known: Knowledge, turn: Turn, *subject: str) -> Piece:
+        tokens: Piece = []
+        for kind, fields in known.items():
+            macro = showing_macro(kind)
+            tokens += self._piece(macro, *subject, *fields.values(), columns=turn.columns)
+        return tokens
 
     def _own_parts(
         self, dialogue: Dialogue, target: int, notes: Notes, examples: Sequence[Demonstration]
     ) -> Piece:
         """What belongs to this turn alone."""
-        tokens: Piece = []
-        if self.settings.order == "paper":
-            tokens += self._profile(dialogue.turns[target].speaker, notes)
-        if reading := notes.interpretations.get(target):
-            tokens += self._piece("interpretations", reading.explicit, reading.implicit)
+        turn = dialogue.turns[target]
+        tokens = self._speaker_notes(turn, notes) if self.settings.order == "paper" else []
+        tokens += self._notes(notes.turns.get(target, {}), turn)
         if examples:
             pairs = tuple((one_line(example.text), example.label) for example in examples)
-            tokens += self._piece("demonstrations", pairs)
+            tokens += self._piece("demonstrations", pairs, columns=turn.columns)
         return tokens
 
-    def _piece(self, macro: str, *arguments: object) -> Piece:
+    def _piece(self, macro: str, *arguments: object, columns: ExtraColumns = ()) -> Piece:
         """Long texts stay out of the cache, where thousands of them would fill the memory."""
-        short = sum(len(value) for value in arguments if isinstance(value, str)) <= LONGEST_CACHED
-        return (self._cached if short else self._encode)(macro, *arguments)
+        size = sum(len(text) for text in chain(arguments, *columns) if isinstance(text, str))
+        return (self._cached if size <= LONGEST_CACHED else self._encode)(
+            macro, columns, *arguments
+        )
 
-    def _encode(self, macro: str, *arguments: object) -> Piece:
+    def _encode(self, macro: str, columns: ExtraColumns, *arguments: object) -> Piece:
         flat = (one_line(value) if isinstance(value, str) else value for value in arguments)
-        text = self.template.render(macro, *flat)
+        text = self.template.render(macro, *flat, columns=columns)
         return self.encoder.encode(text.rstrip() if macro == "answer" else text)

@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..section import Section
+from ..core.settings import Section
 
 
 class PromptSettings(Section):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
-from pathlib import Path
 
+from ..core.stage import RunFiles
+from ..core.storage import digest, read_jsonl
 from ..data.dialogue import Dialogue
-from ..storage import digest, read_jsonl
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +30,9 @@ class Demonstration:
     label: str
 
 
-def load_demonstrations(run: Path, split: str) -> Iterator[list[Demonstration]]:
+def load_demonstrations(run: RunFiles, split: str) -> Iterator[list[Demonstration]]:
     """Demonstrations for each labelled turn of the split, in order; none if retrieval is off."""
-    path = run / "bank" / f"{split}.jsonl"
+    path = run / f"bank/{split}.jsonl"
     if not path.exists():
         return repeat([])
     return (

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save_file
 
-from ..data.dialogue import Dialogue, is_distinctive, wording
-from ..storage import read_jsonl, write_jsonl
+from ..core.errors import UserError
+from ..core.storage import read_jsonl, write_jsonl
+from ..data.dialogue import Dialogue, Passage, is_distinctive, wording
 from .entries import Entry, dialogue_key
+from .settings import RetrievalSettings
 from .vectors import Vectors
 
 SHORTLIST = 16
@@ -77,6 +79,21 @@ class Bank:
             split not in ("dev", "test")
             and (entry.dialogue_key, entry.turn) == (query.dialogue_key, query.turn)
         )
+
+    def retrieve(
+        self,
+        passages: Iterable[Passage],
+        encode: Callable[[list[str]], Vectors],
+        settings: RetrievalSettings,
+        split: str | None = None,
+    ) -> Iterator[tuple[Query, list[Entry]]]:
+        """Each turn of the passages as a query, with its demonstrations."""
+        queries = [query for p in passages for query in queries_of(p.dialogue, p.turns)]
+        vectors = encode([query.text for query in queries])
+        if vectors.shape[1] != self.vectors.shape[1]:
+            raise UserError(f"{settings.encoder} is not the encoder that the bank was made with.")
+        rule = self.exclusion(settings.as_published, split)
+        return zip(queries, self.search(queries, vectors, settings.k, rule), strict=True)
 
     def search(
         self,

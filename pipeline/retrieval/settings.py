@@ -3,9 +3,9 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from ..core.settings import Section
+from ..core.storage import model_identity
 from ..data.settings import SourceSettings
-from ..section import Section
-from ..storage import model_identity
 
 
 class RetrievalSettings(Section):
@@ -30,7 +30,7 @@ class RetrievalSettings(Section):
             ]
         return sources
 
-    def essentials(self) -> dict[str, Any]:
+    def fingerprint_values(self) -> dict[str, Any]:
         if not self.k:
             return {"k": 0}
-        return super().essentials() | {"encoder": model_identity(self.encoder)}
+        return super().fingerprint_values() | {"encoder": model_identity(self.encoder)}

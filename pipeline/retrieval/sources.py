@@ -7,13 +7,14 @@ from typing import Any, get_args
 
 import yaml
 
-from ..data.dialogue import NEUTRAL, Dialogue, LabelSet
+from ..core.errors import UserError
+from ..core.storage import bundled
+from ..data.dialogue import Dialogue, LabelSet
+from ..data.emotions import SYNONYMS, synonyms
 from ..data.locate import files_below
 from ..data.settings import Benchmark, SourceSettings
 from ..data.source import read_dialogues, source_identity
 from ..data.versions import are_versions
-from ..errors import UserError
-from ..storage import bundled
 from .entries import Entry, dialogue_key
 from .settings import RetrievalSettings
 
@@ -27,12 +28,8 @@ class Source:
     settings: SourceSettings | None  # None for the recipe's own training split
 
 
-def _definition(file: str) -> Any:
-    return yaml.safe_load((bundled("retrieval_bank") / file).read_bytes())
-
-
 def resolve_sources(settings: RetrievalSettings, own_dataset: str | None) -> list[Source]:
-    groups = _definition("sources.yaml")
+    groups = yaml.safe_load((bundled("retrieval_bank") / "sources.yaml").read_bytes())
     sources: dict[str, Source] = {}
     for listed in settings.sources:
         for item in groups.get(listed, [listed]) if isinstance(listed, str) else [listed]:
@@ -70,7 +67,7 @@ def sources_identity(settings: RetrievalSettings, own_dataset: str | None) -> ob
         return None
     sources = resolve_sources(settings, own_dataset)
     contents = [source.settings and source_identity(source.settings, SETTING) for source in sources]
-    return [contents, _definition("label_maps.yaml")]
+    return [contents, SYNONYMS]
 
 
 def read_source(
@@ -106,12 +103,3 @@ def label_map(source: Source, labels: LabelSet) -> dict[str, str]:
                 f"{', '.join(labels)}."
             )
     return mapping
-
-
-def synonyms(labels: LabelSet) -> dict[str, str]:
-    """From each name of one of these labels to that label."""
-    groups = [*_definition("label_maps.yaml"), NEUTRAL]
-    found = {
-        name: label for names in groups for label in labels if label in names for name in names
-    }
-    return found | {label: label for label in labels}

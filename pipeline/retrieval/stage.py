@@ -7,12 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.dialogue import SPLITS, Dialogue, LabelSet, load_labels, load_split, load_taught
-from ..errors import UserError
-from ..progress import progress_bar
-from ..storage import cached_revision, write_json, write_jsonl
+from ..core.errors import UserError
+from ..core.progress import progress_bar
+from ..core.stage import StageInputs
+from ..core.storage import cached_revision, write_json, write_jsonl
+from ..data.dialogue import (
+    SPLITS,
+    Dialogue,
+    LabelSet,
+    gold_labels,
+    labelled_passages,
+    load_examples,
+    load_labels,
+    load_split,
+)
 from .entries import dialogue_key
-from .search import Bank, queries_of
+from .search import Bank
 from .settings import RetrievalSettings
 from .sources import Source, label_map, read_source, resolve_sources
 from .vectors import Encoder
@@ -53,11 +63,13 @@ def build_bank(
     return Bank(entries, np.concatenate(vectors))
 
 
-def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | None) -> None:
+def run_stage(
+    run: StageInputs, out: Path, settings: RetrievalSettings, dataset: str | None
+) -> None:
     if not settings.k:
         log.info("  off")
         return
-    splits = {split: load_taught(run, split) for split in SPLITS}
+    splits = {split: load_examples(run, split) for split in SPLITS}
     sources = resolve_sources(settings, dataset)
     encoder = Encoder(settings)
     labels = None if settings.as_published else load_labels(run)
@@ -66,13 +78,10 @@ def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | 
     bank.save(out / "bank" / "index")
     leaking = {}
     for split, dialogues in splits.items():
-        queries = [query for d in dialogues for query in queries_of(d, d.targets)]
-        vectors = encoder.vectors([query.text for query in queries])
-        rule = bank.exclusion(settings.as_published, split)
+        results = bank.retrieve(labelled_passages(dialogues), encoder.vectors, settings, split)
         rows, leaking[split] = [], 0
-        with progress_bar(f"retrieval, {split}", len(queries), "utterances") as bar:
-            results = bank.search(queries, vectors, settings.k, rule)
-            for query, found in zip(queries, results, strict=True):
+        with progress_bar(f"retrieval, {split}", len(gold_labels(dialogues)), "utterances") as bar:
+            for query, found in results:
                 leaking[split] += any(bank.leaks(query, entry) for entry in found)
                 rows.append({"demonstrations": [asdict(entry) for entry in found]})
                 bar.update()
@@ -80,9 +89,7 @@ def run_stage(run: Path, out: Path, settings: RetrievalSettings, dataset: str | 
     if settings.as_published:
         counts = ", ".join(f"{count} in {split}" for split, count in leaking.items())
         log.info("  prompts that the leak rules would have changed: %s", counts)
-    summary = {
-        "entries": len(bank.entries),
-        "prompts_against_leak_rules": leaking,
-        "encoder_revision": cached_revision(settings.encoder, settings.encoder_revision),
-    }
+    summary = {"entries": len(bank.entries), "prompts_against_leak_rules": leaking}
     write_json(out / "bank" / "summary.json", summary)
+    revision = cached_revision(settings.encoder, settings.encoder_revision)
+    write_json(out / "bank" / "index" / "encoder.json", {"revision": revision})

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from ..progress import progress_bar
-from ..storage import cache_folder, digest, model_identity, replacing
+from ..core.progress import progress_bar
+from ..core.storage import cache_folder, digest, model_identity, replacing
 from .settings import RetrievalSettings
 
 FORMAT = 1
@@ -31,8 +31,8 @@ class Encoder:
     def model(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        from ..hardware import this_machine
-        from ..model.hub import fetching
+        from ..core.hardware import this_machine
+        from ..llm.hub import fetching
 
         with fetching(self.name):
             return SentenceTransformer(
@@ -55,7 +55,7 @@ class Encoder:
         return vectors
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """The same past the cache, for texts that are seen once."""
+        """Unit vectors that are not cached, for texts that are seen only once."""
         parts = []
         with progress_bar("vectors", len(texts), "utterances") as bar:
             for start in range(0, len(texts), CHUNK):

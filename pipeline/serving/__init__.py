@@ -1,1 +1,1 @@
-"""Use a trained model: in Python, on files, over HTTP, and exported."""
+"""The HTTP server and its page."""

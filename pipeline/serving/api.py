@@ -16,11 +16,11 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..errors import UserError
+from ..core.errors import UserError
+from ..data.dialogue import Passage
+from ..inference.messages import Chat, Recognition, describe_faults
 from .batcher import Batcher, QueueFull
-from .gate import Gate
-from .labeller import Passage
-from .messages import Chat, Recognition, describe_faults
+from .middleware import AdmissionMiddleware
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ FAULTS: dict[int | str, dict[str, Any]] = {
 def make_app(batcher: Batcher, key: str) -> FastAPI:
     recognizer = batcher.recognizer
     app = FastAPI(title="prc-emo", version=version("prc-emo"), redoc_url=None)
-    app.add_middleware(Gate, key=key)
-    described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the Gate enforces it
+    app.add_middleware(AdmissionMiddleware, key=key)
+    described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the middleware enforces it
     html = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     headers = {"Content-Security-Policy": _policy(html)}
 
@@ -103,7 +103,7 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
             raise HTTPException(413, f"{turns:,} turns, and the limit is {MAX_TURNS:,} a request.")
         try:
             for passage in passages:
-                recognizer.labeller.check(passage)
+                recognizer.check(passage)
         except UserError as error:
             raise HTTPException(422, str(error)) from error
         return passages

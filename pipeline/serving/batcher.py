@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from threading import Condition, Thread
 
-from .labeller import Passage, in_groups
-from .messages import Recognition
-from .recognizer import EmotionRecognizer
+from ..data.dialogue import Passage
+from ..inference.messages import Recognition
+from ..inference.recognizer import EmotionRecognizer
+from ..models.predictor import in_groups
 
 # More turns in a batch would only make its first request wait longer.
 BATCH_TURNS = 256
 
-Results = list[list[Recognition]]
+Recognitions = list[list[Recognition]]
 
 
 class QueueFull(Exception):
@@ -24,7 +25,7 @@ class QueueFull(Exception):
 @dataclass
 class _Job:
     passages: Sequence[Passage]
-    future: "Future[Results]" = field(default_factory=Future)
+    future: "Future[Recognitions]" = field(default_factory=Future)
 
     @property
     def turns(self) -> int:
@@ -42,7 +43,7 @@ class Batcher:
         self._thread = Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def submit(self, passages: Sequence[Passage]) -> "Future[Results]":
+    def submit(self, passages: Sequence[Passage]) -> "Future[Recognitions]":
         """A future that is cancelled gives up its place, or stops after the present pass."""
         job = _Job(passages)
         with self._changed:
@@ -72,7 +73,7 @@ class Batcher:
             self._answer(jobs)
 
     def _answer(self, jobs: list[_Job]) -> None:
-        """Their futures stay pending meanwhile, so that a client who leaves can still cancel."""
+        """Run the jobs. Their futures stay pending, so that a client who leaves can cancel."""
         jobs = [job for job in jobs if not job.future.cancelled()]
 
         def go_on(_: float = 0) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..errors import UserError
-from ..llm_server import key_in
-from ..model.folder import find_model
-from ..recipe_files import parse_overrides
+from ..core.errors import UserError
+from ..data.settings import Reading
+from ..llm.client import key_in
+from ..models.registry import find_model
+from ..recipes.files import parse_overrides
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +44,11 @@ def _run(
     import torch
     import uvicorn
 
+    from ..inference.recognizer import EmotionRecognizer
     from .api import make_app
     from .batcher import Batcher
-    from .recognizer import EmotionRecognizer
 
-    # Only the batcher's thread may get a team of OpenMP threads. With a second team there are more
+    # Only the batcher's thread may get a pool of OpenMP threads. With a second pool there are more
     # of them than cores, so they sleep between operations, which slows short requests.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -55,8 +56,9 @@ def _run(
         EmotionRecognizer.from_pretrained(model, changes) as recognizer,
         closing(Batcher(recognizer, queue)) as batcher,
     ):
-        recognizer.labeller.connect()
-        recognizer.predict([[("Ann", "Good morning, how are you today?")]])
+        recognizer.predictor.connect()
+        columns = dict.fromkeys((recognizer.manifest.reading or Reading()).extra_columns, "")
+        recognizer.predict([[{"speaker": "Ann", "text": "How are you today?", "columns": columns}]])
         torch.set_num_threads(threads)
         listener.listen()
         host, port = listener.getsockname()[:2]

@@ -1,1 +1,1 @@
-"""LoRA fine-tuning on prefix trees."""
+"""The plan, monitor and loop that every model family trains with."""

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,32 @@ from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from transformers import TrainerCallback
 
-from ..data.dialogue import LabelSet
-from ..errors import UserError
-from ..evaluation.calibration import fit_temperature
-from ..evaluation.metrics import Array, scores
-from ..progress import progress_bar
-from ..storage import read_json, replacing, sync, write_json
-from ..team import ALONE, Team
+from ..core.distributed import SINGLE_PROCESS, ProcessGroup
+from ..core.errors import UserError
+from ..core.progress import progress_bar
+from ..core.stage import StageInputs
+from ..core.storage import read_json, replacing, sync, write_json
+from ..data.dialogue import LabelSet, gold_labels, load_labels, load_split
+from ..metrics.calibration import fit_temperature
+from ..metrics.scores import Array, check_metric, compute_metrics
+from .record import EpochRecord, LossRecord
 from .steps import Step
 
 log = logging.getLogger(__name__)
 
 
-def judged(rows: Array, gold: Sequence[str], labels: LabelSet, metric: str) -> dict[str, float]:
-    """What is recorded of an epoch, from its scores for each dev utterance and label."""
-    score = scores(gold, [labels[best] for best in rows.argmax(1)])[metric]
-    return {"dev_score": score, "temperature": fit_temperature(rows, gold, labels)}
+@dataclass(frozen=True)
+class DevSet:
+    """The dev labels and the metric by which the best epoch is chosen."""
+
+    gold: Sequence[str]
+    labels: LabelSet
+    metric: str
+
+    @classmethod
+    def load(cls, run: StageInputs, metric: str) -> "DevSet":
+        check_metric(metric, labels := load_labels(run))
+        return cls(gold_labels(load_split(run, "dev")), labels, metric)
 
 
 def require_finite(
@@ -63,44 +74,46 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         self,
         folder: Path,
         steps: Sequence[Step],
-        score_dev: Callable[[], dict[str, float]],
+        dev: DevSet,
+        score_dev: Callable[[], Array],
         interval: float,
-        team: Team = ALONE,
+        process_group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self.team = team
+        self.process_group = process_group
         self.folder = folder
         self.steps = steps
-        self.score_dev = score_dev
+        self.dev = dev
+        self.score_dev = score_dev  # gives a score for each dev utterance and label
         self.interval = interval
         self.saved_at = time.monotonic()
         stored = _resumable(folder)
         self.saved_step: int = stored["step"]
-        self.epochs: list[dict[str, Any]] = stored["epochs"]
+        self.epochs = [EpochRecord(**epoch) for epoch in stored["epochs"]]
 
     @property
     def checkpoint(self) -> Path | None:
         return self.folder / f"checkpoint-{self.saved_step}" if self.saved_step else None
 
     @property
-    def best(self) -> dict[str, Any]:
+    def best(self) -> EpochRecord:
         """The epoch with the best dev score; of equals, the one that trained longest."""
-        return max(self.epochs[::-1], key=lambda epoch: epoch["dev_score"])
+        return max(self.epochs[::-1], key=lambda epoch: epoch.dev_score)
 
-    def train(self, trainer: Any, metric: str) -> None:
-        """Train or resume. The leader's model is left as it was after the best epoch."""
-        self.report: Callable[[float], None] = lambda score: trainer.log({f"eval_{metric}": score})
+    def train(self, trainer: Any) -> None:
+        """Train or resume. The main process's model is left as it was after the best epoch."""
+        self.log_metrics = trainer.log
         trainer.add_callback(self)
         trainer.train(resume_from_checkpoint=self.checkpoint and str(self.checkpoint))
         history = trainer.state.log_history
-        self.losses = [{"step": e["step"], "loss": e["loss"]} for e in history if "loss" in e]
-        if not self.team.leads:
+        self.losses = [LossRecord(**e) for e in history if "loss" in e]
+        if not self.process_group.is_main:
             return
-        weights = load_file(self._weights(self.best["epoch"]))
+        weights = load_file(self._weights(self.best.epoch))
         if isinstance(trainer.model, PeftModel):
             set_peft_model_state_dict(trainer.model, weights)
         else:
             trainer.model.load_state_dict(weights)
-        log.info("  keeping epoch %d, the best on dev by %s", self.best["epoch"], metric)
+        log.info("  keeping epoch %d, the best on dev by %s", self.best.epoch, self.dev.metric)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.saved_step:
@@ -115,7 +128,7 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
         if last or self.steps[done].epoch != epoch:
             self._end_epoch(epoch, done, model)
         due = not last and time.monotonic() - self.saved_at >= self.interval
-        control.should_save = self.team.leaders(due)
+        control.should_save = self.process_group.broadcast(due)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
         if "loss" in logs:
@@ -123,21 +136,24 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         previous, self.saved_step = self.checkpoint, state.global_step
-        self.team.total(torch.zeros(1))  # waits until each process has saved its random state
-        if not self.team.leads:
+        self.process_group.all_reduce(
+            torch.zeros(1)
+        )  # waits until each process has saved its random state
+        if not self.process_group.is_main:
             return
         files = list(self.folder.glob(f"checkpoint-{self.saved_step}/*.*"))
         for file in files:
             sync(file)
-        files += [self._weights(self.best["epoch"])] if self.epochs else []
+        files += [self._weights(self.best.epoch)] if self.epochs else []
         sizes = {file.relative_to(self.folder).as_posix(): file.stat().st_size for file in files}
-        progress = {"step": self.saved_step, "epochs": self.epochs, "sizes": sizes}
+        epochs = [epoch.model_dump() for epoch in self.epochs]
+        progress = {"step": self.saved_step, "epochs": epochs, "sizes": sizes}
         write_json(self.folder / "progress.json", progress)
         if previous:
             shutil.rmtree(previous)
         for epoch in self.epochs:
             if epoch is not self.best:
-                self._weights(epoch["epoch"]).unlink(missing_ok=True)
+                self._weights(epoch.epoch).unlink(missing_ok=True)
         self.saved_at = time.monotonic()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -145,14 +161,22 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
 
     def _end_epoch(self, epoch: int, step: int, model: Any) -> None:
         utterances = sum(len(s.examples) for s in self.steps if s.epoch == epoch)
+        rows, dev = self.score_dev(), self.dev
+        score = compute_metrics(dev.gold, [dev.labels[best] for best in rows.argmax(1)])[dev.metric]
+        temperature = fit_temperature(rows, dev.gold, dev.labels)
         self.epochs.append(
-            {"epoch": epoch, "step": step, "utterances": utterances, **self.score_dev()}
+            EpochRecord(
+                epoch=epoch,
+                step=step,
+                utterances=utterances,
+                dev_score=score,
+                temperature=temperature,
+            )
         )
-        score = self.epochs[-1]["dev_score"]
-        self.report(score)
+        self.log_metrics({f"eval_{dev.metric}": score})
         self.bar.clear()
         log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
-        if self.best["epoch"] == epoch and self.team.leads:
+        if self.best.epoch == epoch and self.process_group.is_main:
             weights = (
                 get_peft_model_state_dict(model, save_embedding_layers=False)
                 if isinstance(model, PeftModel)

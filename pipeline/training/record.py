@@ -1,50 +1,49 @@
-"""What a finished training leaves beside its weights: training.json, logs and the model card."""
+"""training.json: what a finished training leaves beside its weights."""
 
-import os
-from dataclasses import asdict
-from pathlib import Path
+from typing import Self
 
-import torch
+from pydantic import BaseModel
 
-from ..curriculum.schedule import plan_epochs
-from ..curriculum.settings import CurriculumSettings
-from ..data.dialogue import gold_labels, load_taught, taught_file
-from ..evaluation.card import render_card
-from ..hardware import this_machine
-from ..model.folder import CARD
-from ..storage import file_digest, read_json, write_json, write_text
-from .monitor import Monitor
-from .settings import TrainSettings
+from ..core.stage import RunFiles
 
 
-def log_to_run(run: Path, out: Path) -> None:
-    os.environ["TENSORBOARD_LOGGING_DIR"] = str(run / "tensorboard" / out.name)
+class EpochRecord(BaseModel, frozen=True):
+    epoch: int
+    step: int  # its last
+    utterances: int
+    dev_score: float
+    temperature: float
+    buckets: int = 1
+    soft: bool = False
 
 
-def write_record(
-    run: Path,
-    out: Path,
-    monitor: Monitor,
-    settings: TrainSettings,
-    curriculum: CurriculumSettings,
-    metric: str,
-    dtype: torch.dtype,
-    seed: int,
-) -> None:
-    epochs, teacher = plan_epochs(curriculum, settings.epochs), run / "teacher"
-    kept = monitor.steps[: monitor.best["step"]]
-    record = {
-        "seed": seed,
-        "device": this_machine().device,
-        "precision": str(dtype).removeprefix("torch."),
-        "metric": metric,
-        "utterances": len(gold_labels(load_taught(run, "train"))),
-        "utterances_seen": len({example for step in kept for example in step.examples}),
-        "data_digest": file_digest(taught_file(run, "train")),
-        "teacher": read_json(teacher / "summary.json") if teacher.exists() else None,
-        "kept_epoch": monitor.best["epoch"],
-        "epochs": [e | asdict(epochs[e["epoch"] - 1]) for e in monitor.epochs],
-        "losses": monitor.losses,
-    }
-    write_json(out / "training.json", record)
-    write_text(out / "model" / CARD, render_card(out / "model", record))
+class LossRecord(BaseModel, frozen=True):
+    step: int
+    loss: float
+
+
+class TeacherRecord(BaseModel, frozen=True):
+    model: str
+    model_labelled: int
+
+
+class TrainingRecord(BaseModel, frozen=True):
+    seed: int
+    device: str
+    precision: str
+    metric: str
+    utterances: int
+    utterances_seen: int | None = None  # by the kept weights
+    data_digest: str
+    teacher: TeacherRecord | None
+    kept_epoch: int
+    epochs: list[EpochRecord]
+    losses: list[LossRecord]
+
+    @classmethod
+    def load(cls, run: RunFiles) -> Self:
+        return cls.model_validate_json((run / "training.json").read_bytes())
+
+    @property
+    def kept(self) -> EpochRecord:
+        return self.epochs[self.kept_epoch - 1]

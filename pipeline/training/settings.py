@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..section import Section
+from ..core.settings import Section
 
 
 class TrainSettings(Section):

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-from prc_emo.hardware import this_machine
-from prc_emo.model.attention import TreePattern
-from prc_emo.model.likelihood import collate, log_likelihoods
-from prc_emo.model.loading import load_base_model
-from prc_emo.model.settings import ModelSettings
+from prc_emo.core.hardware import this_machine
+from prc_emo.llm.attention import TreePattern, fused_kernel
+from prc_emo.llm.cpu.layers import plain_kernel
+from prc_emo.llm.likelihood import collate, log_likelihoods
+from prc_emo.llm.loading import load_base_model
+from prc_emo.llm.settings import ModelSettings
+from prc_emo.models.language.trainer import add_adapter
 from prc_emo.training.settings import TrainSettings
-from prc_emo.training.trainer import add_adapter
 
 from . import ours
 from .meter import now, peak_gib
@@ -65,7 +66,7 @@ def against_flex(config: Any, work: Workload) -> dict[str, float]:
 
     mask = create_block_mask(visible, None, None, size, size, machine.device)
     pattern, flex = (
-        TreePattern(ends, machine.dtype),
+        TreePattern(ends, machine.dtype, fused_kernel if on_gpu else plain_kernel),
         torch.compile(flex_attention, disable=not on_gpu),
     )
     ways = {

@@ -9,7 +9,7 @@ from multiprocessing import get_context
 from statistics import median
 from typing import Any
 
-from prc_emo.model.settings import ModelSettings
+from prc_emo.llm.settings import ModelSettings
 
 from .workload import Workload
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from prc_emo.hardware import GIB, this_machine
+from prc_emo.core.hardware import GIB, this_machine
 
 
 def now() -> float:

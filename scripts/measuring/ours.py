@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from transformers import TrainerCallback
 
-from prc_emo.hardware import this_machine
-from prc_emo.model.loading import load_base_model
-from prc_emo.model.memory import scoring_budget
-from prc_emo.model.scoring import LocalScorer
-from prc_emo.model.settings import ModelSettings
-from prc_emo.training.objective import Objective
+from prc_emo.core.hardware import this_machine
+from prc_emo.llm.loading import load_base_model
+from prc_emo.llm.memory import scoring_budget
+from prc_emo.llm.scoring import LocalScorer
+from prc_emo.llm.settings import ModelSettings
+from prc_emo.models.language.objective import Objective
+from prc_emo.models.language.trainer import make_trainer
+from prc_emo.training.plan import TrainingPlan
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.steps import Step
-from prc_emo.training.syllabus import Syllabus
-from prc_emo.training.trainer import make_trainer
 
 from .meter import Lap, Meter
 from .workload import Workload
@@ -31,8 +31,8 @@ def train(
     steps = [Step(1, examples) for some in rounds for examples in some]
     labels = len(work.answers.trained)
     targets = [np.eye(labels)] * len(steps)
-    syllabus = Syllabus(work.gold, steps, targets, [1] * labels)
-    objective = Objective(work.prompts[kind], work.answers.trained, syllabus, whole_prompt=False)
+    plan = TrainingPlan(work.gold, steps, targets, [1] * labels)
+    objective = Objective(work.prompts[kind], work.answers.trained, plan, whole_prompt=False)
     ends = dict(zip(accumulate(map(len, rounds)), rounds, strict=True))
     with TemporaryDirectory() as folder:
         trainer = make_trainer(base, TrainSettings(report_to="none"), objective, 0, Path(folder))

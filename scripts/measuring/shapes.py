@@ -9,18 +9,18 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, Qwen2Tokenizer
 
+from prc_emo.core.hardware import GIB, this_machine
+from prc_emo.core.storage import bundled
 from prc_emo.data.dialogue import Dialogue, gold_labels
 from prc_emo.data.settings import SourceSettings
 from prc_emo.data.source import read_dialogues
-from prc_emo.hardware import GIB, this_machine
-from prc_emo.model.memory import BYTES_PER_ADAPTER_WEIGHT, LARGEST_PASS, RESERVE, TokenCost
+from prc_emo.llm.memory import BYTES_PER_ADAPTER_WEIGHT, LARGEST_PASS, RESERVE, TokenCost
 from prc_emo.prompting.settings import PromptSettings
-from prc_emo.storage import bundled
 from prc_emo.training.settings import TrainSettings
 
 from .workload import FILLER, Workload
 
-# What PyTorch may take of a 24 GB card: 24e9 bytes, which leaves the driver its own.
+# What PyTorch may take of a 24 GB GPU: 24e9 bytes, which leaves the driver its own.
 CARD_BYTES = 24 * 10**9
 NF4_BYTES = 0.516  # four bits, and the twice-quantised scale of each 64 weights
 SCORED_SHARE = 0.1

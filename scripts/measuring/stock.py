@@ -16,8 +16,8 @@ from transformers import (
 )
 from trl import SFTConfig, SFTTrainer
 
-from prc_emo.hardware import this_machine
-from prc_emo.model.settings import ModelSettings
+from prc_emo.core.hardware import this_machine
+from prc_emo.llm.settings import ModelSettings
 from prc_emo.training.settings import TrainSettings
 
 from .meter import Lap, Meter
@@ -105,7 +105,9 @@ def train_reference(base: ModelSettings, work: Workload, kind: str, rounds: Roun
     examples = [example for step in work.steps[:100] for example in step]
     rows = [{"input_ids": work.completion(kind, e).tokens.tolist()} for e in examples]
     return _train(
-        *(base, "sdpa", rows),
+        base,
+        "sdpa",
+        rows,
         packing=True,
         activation_checkpointing=True,
         # A row at a time. TRL would join the four into one, and attend over all of it.
@@ -124,7 +126,9 @@ def train_best(base: ModelSettings, work: Workload, kind: str, rounds: Rounds) -
     on_gpu = this_machine().device == "cuda"
     batch = 4 if on_gpu else 1
     return _train(
-        *(base, "sdpa" if on_gpu else "eager", rows),
+        base,
+        "sdpa" if on_gpu else "eager",
+        rows,
         activation_checkpointing=on_gpu,  # an 8B model does not fit in 24 GB without
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=len(rounds[0]) // batch,

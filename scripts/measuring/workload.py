@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from prc_emo.data.dialogue import Dialogue, LabelSet, gold_labels
-from prc_emo.knowledge.notes import Interpretation, Notes
-from prc_emo.model.likelihood import Completion, passes
-from prc_emo.model.memory import LARGEST_PASS
-from prc_emo.model.tree import Tokens
+from prc_emo.data.dialogue import Dialogue, LabelSet, Passage, gold_labels
+from prc_emo.knowledge.notes import Notes
+from prc_emo.llm.chat import ChatEncoder
+from prc_emo.llm.likelihood import Completion, passes
+from prc_emo.llm.memory import LARGEST_PASS
+from prc_emo.llm.tree import Tokens
 from prc_emo.prompting.answers import Answers
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
 from prc_emo.retrieval.entries import Demonstration
-from prc_emo.tokens import ChatEncoder
 from prc_emo.training.settings import TrainSettings
 from prc_emo.training.steps import plan_steps
 
@@ -61,14 +61,19 @@ class Workload:
         for dialogue in dialogues:
             targets, start = dialogue.targets, len(prompts["default"])
             notes = Notes(
-                profiles={speaker: prose(PROFILE_WORDS) for speaker in dialogue.speakers},
-                interpretations={
-                    turn: Interpretation(explicit=reading(), implicit=reading()) for turn in targets
+                speakers={
+                    name: {"profile": {"profile": prose(PROFILE_WORDS)}}
+                    for name in dialogue.speakers
+                },
+                turns={
+                    turn: {"interpretation": {"explicit": reading(), "implicit": reading()}}
+                    for turn in targets
                 },
             )
             examples = [chance.sample(bank, 3) for _ in targets]
             for kind, builder in builders.items():
-                prompts[kind] += builder.build(dialogue, targets, notes, examples)
+                built = builder.build([Passage(dialogue, targets)], [notes], iter(examples))
+                prompts[kind] += [prompt.tokens for prompt in built]
             places.append(range(start, start + len(targets)))
         sizes, per_step = list(map(len, places)), TrainSettings().utterances_per_step
         steps = plan_steps([range(len(sizes))], sizes, per_step, seed=0)

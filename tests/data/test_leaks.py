@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prc_emo.core.errors import UserError
 from prc_emo.data.settings import DataSettings
 from prc_emo.data.stage import read_splits
-from prc_emo.errors import UserError
 from support import chats, write_csv
 
 SPLITS = ("train", "dev", "test")

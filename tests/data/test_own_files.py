@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from prc_emo.core.errors import UserError
 from prc_emo.data import text
 from prc_emo.data.dialogue import plain_rows
 from prc_emo.data.settings import SourceSettings
 from prc_emo.data.source import read_dialogues
-from prc_emo.errors import UserError
 from support import json_lines
 
 HEADER = ["conversation_id", "turn", "role", "message", "emotion"]

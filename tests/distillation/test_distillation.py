@@ -7,10 +7,10 @@ import pytest
 from safetensors.numpy import load_file
 
 from prc_emo.distillation.leaks import HeldOut
+from prc_emo.models.language.objective import Objective
 from prc_emo.prompting.builder import PromptBuilder
-from prc_emo.training.objective import Objective
+from prc_emo.training.plan import TeacherTargets, TrainingPlan
 from prc_emo.training.steps import Step
-from prc_emo.training.syllabus import Syllabus, Teaching
 from support import chats, dialogue, json_lines, stages_run, write_csv
 
 RUN = Path("run")
@@ -22,9 +22,9 @@ def unlabelled(rows):
 
 def test_the_target_mixes_the_gold_label_with_the_teachers_probabilities():
     prompts = [np.array([1], np.int32)] * 2
-    teaching = Teaching(np.array([[0.6, 0.4], [0.2, 0.8]]), np.array([0.5, 0]))
-    syllabus = Syllabus([0, 1], [Step(1, [0, 1])], [np.eye(2)], [1, 1], teaching)
-    _, weights = Objective(prompts, [[7], [8]], syllabus, whole_prompt=False).terms(0)
+    teacher = TeacherTargets(np.array([[0.6, 0.4], [0.2, 0.8]]), np.array([0.5, 0]))
+    plan = TrainingPlan([0, 1], [Step(1, [0, 1])], [np.eye(2)], [1, 1], teacher)
+    _, weights = Objective(prompts, [[7], [8]], plan, whole_prompt=False).terms(0)
     assert weights == pytest.approx([0.4, 0.1, 0.1, 0.4])
 
 

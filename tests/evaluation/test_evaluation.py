@@ -11,10 +11,10 @@ from sklearn import metrics as sklearn
 
 from prc_emo.curriculum.wheel import Wheel
 from prc_emo.evaluation.audit import shifts
-from prc_emo.evaluation.bootstrap import Estimate, difference, resampled
-from prc_emo.evaluation.metrics import Counts, per_class, scores
-from prc_emo.evaluation.predictions import Prediction, save_predictions
 from prc_emo.evaluation.slices import by_confusability, confusable_labels
+from prc_emo.metrics.bootstrap import Estimate, difference, resampled
+from prc_emo.metrics.predictions import Prediction, save_predictions
+from prc_emo.metrics.scores import Counts, LabelMetrics, compute_metrics, per_class
 from support import ChatServer, chats, dialogue, write_csv
 
 LABELS = ["anger", "joy", "neutral", "sadness"]
@@ -28,7 +28,7 @@ def test_metrics_equal_scikit_learns(rows):
     def f1(average, labels=None):
         return sklearn.f1_score(gold, predicted, average=average, labels=labels, zero_division=0)
 
-    assert scores(gold, predicted) == pytest.approx(
+    assert dict(compute_metrics(gold, predicted)) == pytest.approx(
         {
             "weighted_f1": f1("weighted"),
             "accuracy": sklearn.accuracy_score(gold, predicted),
@@ -39,7 +39,7 @@ def test_metrics_equal_scikit_learns(rows):
     expected = sklearn.precision_recall_fscore_support(
         gold, predicted, labels=LABELS, zero_division=0
     )
-    found = [list(row.values()) for row in per_class(gold, predicted, LABELS).values()]
+    found = [list(dict(row).values()) for row in per_class(gold, predicted, LABELS).values()]
     np.testing.assert_allclose(found, np.transpose(expected))
 
 
@@ -49,7 +49,7 @@ def test_weighting_a_dialogue_is_repeating_it(rows, weights):
     counts = Counts.of(*zip(*rows, strict=True), groups)
     found = counts.weighted(np.array(weights[: groups.max() + 1])).scores()
     repeated = [row for row, group in zip(rows, groups, strict=True) for _ in range(weights[group])]
-    assert found == pytest.approx(scores(*zip(*repeated, strict=True)))
+    assert found == pytest.approx(dict(compute_metrics(*zip(*repeated, strict=True))))
 
 
 def run_with(wrong, dialogues=100, turns=5):
@@ -98,7 +98,9 @@ def test_compare(command):
 
 
 def test_neutral_is_left_out_under_its_other_names_and_must_exist(command, quick, tmp_path):
-    assert scores(["no emotion", "joy"], ["no emotion"] * 2)["micro_f1_without_neutral"] == 0
+    assert (
+        compute_metrics(["no emotion", "joy"], ["no emotion"] * 2)["micro_f1_without_neutral"] == 0
+    )
     write_csv(tmp_path / "chats.csv", [row | {"label": row["label"][:3]} for row in chats()])
     error = command("run", *quick, "metric=micro_f1_without_neutral", code=2).err
     assert "needs a label called neutral" in error
@@ -111,9 +113,12 @@ def test_shifts_and_confusable_labels_are_hcls():
     assert confusable_labels(wheel) == ["happy", "sad", "excited", "frustrated"]
     # DAG-ERC's published F1 and shares by label give the groups' published F1 (HCL, Table 5).
     f1, shares = [47.59, 79.83, 69.36, 66.67, 66.79, 68.66], [8.8, 15.1, 23.7, 10.5, 18.4, 23.5]
-    classes = {x: {"f1": f, "support": n} for x, f, n in zip(wheel.labels, f1, shares, strict=True)}
+    classes = {
+        x: LabelMetrics(f1=f, support=round(10 * n))
+        for x, f, n in zip(wheel.labels, f1, shares, strict=True)
+    }
     groups = by_confusability(classes, wheel)
-    assert [g["weighted_f1"] for g in groups.values()] == pytest.approx([67.88, 68.53], abs=0.01)
+    assert [g.weighted_f1 for g in groups.values()] == pytest.approx([67.88, 68.53], abs=0.01)
 
 
 def test_the_report_is_whole_self_contained_and_keeps_text_as_text(command, quick, tmp_path):

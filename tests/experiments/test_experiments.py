@@ -5,10 +5,10 @@ from statistics import fmean, stdev
 import pytest
 from transformers import AutoTokenizer
 
+from prc_emo.core.storage import bundled
 from prc_emo.experiments.runner import worker_environments
 from prc_emo.prompting.stage import load_prompts
-from prc_emo.storage import bundled
-from support import ChatServer, read_csv, stages_run
+from support import ChatServer, read_csv, save_tiny_model, stages_run
 
 BUNDLED = sorted(path.stem for path in (bundled("configs") / "experiments").glob("*.yaml"))
 MINE = """
@@ -34,7 +34,14 @@ def test_each_bundled_experiment_runs_to_its_table(
 ):
     monkeypatch.setenv("PRC_EMO_CACHE", shared_cache)
     small = [f"data.path={public_data}", "data.limit=1", "retrieval.sources=train,starter"]
-    small += [f"model.name={tiny_model}", "model.quantization=null", "output=out"]
+    small += ["model.quantization=null", "output=out"]
+    if name == "prc-emo-base-model":
+        # Folders under the models' own names, so that the experiment still chooses between them.
+        tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+        for folder, kind in {"Qwen/Qwen3-8B": "qwen3", "Qwen/Qwen2.5-7B-Instruct": "qwen2"}.items():
+            tokenizer.save_pretrained(save_tiny_model(folder, kind, len(tokenizer)))
+    else:
+        small += [f"model.name={tiny_model}"]
     small += ["train.epochs=2", "train.utterances_per_step=100", "train.report_to=none"]
     if name == "hcl-main":
         small += ["classic.encoder.epochs=0", "classic.width=4"]
@@ -46,6 +53,17 @@ def test_each_bundled_experiment_runs_to_its_table(
     assert len(rows) >= 3 and all(row["measured_mean"] or row["published"] for row in rows)
     assert all(row["variant"] in table for row in rows) and "data.limit=1" in table
     assert ("Published, and not measured here" in table) == any(row["published"] for row in rows)
+    if name == "prc-emo-base-model":
+        trained = {
+            path.parts[1:3]: Path(json.loads(path.read_text())["base_model"]["name"]).name
+            for path in Path("out").rglob("prc_emo.json")
+        }
+        assert trained == {
+            ("meld", "prc-emo"): "Qwen3-8B",
+            ("meld", "the-other-base-model"): "Qwen2.5-7B-Instruct",
+            ("iemocap", "prc-emo"): "Qwen2.5-7B-Instruct",
+            ("iemocap", "the-other-base-model"): "Qwen3-8B",
+        }
 
 
 def test_the_table_shares_stages_resumes_and_marks_published_figures(command, quick):
@@ -69,10 +87,19 @@ def test_the_table_shares_stages_resumes_and_marks_published_figures(command, qu
 
 
 def test_a_baseline_starts_a_new_comparison(command, quick):
-    Path("mine.yaml").write_text(MINE + "  again: {baseline: true}\n  last:\n")
-    command("experiment", "mine.yaml", *quick[1:], "output=out", "--seed", 1)
-    *_, again, last = read_csv(Path("out/results.csv"))
-    assert (again["difference_value"], float(last["difference_value"])) == ("", 0)
+    variants = {
+        "first": {"settings": {"train.learning_rate": 1e-6}},
+        "again": {"baseline": True, "settings": {"train.learning_rate": 0.001}},
+        "last": {"settings": {"train.learning_rate": 0.01}},
+    }
+    design = {"title": "t", "recipes": {"Chats": "cpu"}, "variants": variants}
+    Path("mine.yaml").write_text(json.dumps(design))
+    settings = [setting for setting in quick[1:] if "learning_rate" not in setting]
+    command("experiment", "mine.yaml", *settings, "train.epochs=5", "output=out", "--seed", 1)
+    rows = read_csv(Path("out/results.csv"))
+    first, again, last = (float(row["measured_mean"]) for row in rows)
+    assert len({first, again, last}) == 3 and rows[1]["difference_value"] == ""
+    assert float(rows[2]["difference_value"]) == pytest.approx(last - again, abs=1e-3)
 
 
 def test_a_search_side_by_side_never_scores_test(command, quick):

@@ -16,8 +16,7 @@ from transformers import (
 )
 
 from prc_emo.knowledge.backends.transformers import sample
-from prc_emo.knowledge.questions import ProfileForm
-from prc_emo.knowledge.request import Request
+from prc_emo.knowledge.request import Form, Request
 from prc_emo.knowledge.settings import KnowledgeSettings
 from real_vllm import vllm_python, vllm_server
 from support import SMALL_MODEL, json_lines
@@ -57,8 +56,10 @@ def test_sampling_draws_from_the_distribution_that_generate_uses():
     )
     expected = logits.masked_fill(~allowed, -torch.inf)
     for step in (
-        *(RepetitionPenaltyLogitsProcessor(1.2), TemperatureLogitsWarper(0.3)),
-        *(TopKLogitsWarper(50), TopPLogitsWarper(0.9)),
+        RepetitionPenaltyLogitsProcessor(1.2),
+        TemperatureLogitsWarper(0.3),
+        TopKLogitsWarper(50),
+        TopPLogitsWarper(0.9),
     ):
         expected = step(seen, expected)
     luck = (torch.arange(4000) + 0.5) / 4000
@@ -69,7 +70,7 @@ def test_sampling_draws_from_the_distribution_that_generate_uses():
 
 @given(st.lists(st.text("ab ", min_size=1, max_size=300), min_size=1), st.integers(60, 400))
 def test_shortening_fits_and_never_touches_the_instructions(lines, limit):
-    request = Request("The task.\n", "\n".join(lines) + "\n", "The question?\n", ProfileForm, "{}")
+    request = Request("The task.\n", "\n".join(lines) + "\n", "The question?\n", Form, "{}")
     text = request.fitted(len, limit)
     assert len(text) <= limit and text.startswith("The task.\n") and text.endswith("question?\n")
     assert (text == request.text) == (len(request.text) <= limit)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from prc_emo import llm_server
+from prc_emo.llm import client
 from support import ChatServer, chats, completion, good_reply, json_lines, prompt_of, write_csv
 
 REQUESTS = len(chats()) + 2 * 24
@@ -161,7 +161,7 @@ def test_another_services_key_is_not_sent_and_none_is_taken_in_the_address(
 
 
 def test_a_server_that_is_down(command, quick, monkeypatch):
-    monkeypatch.setattr(llm_server, "HTTP_RETRIES", 0)
+    monkeypatch.setattr(client, "HTTP_RETRIES", 0)
     with ChatServer().running() as llm:
         pass
     assert "cannot connect to http://127.0.0.1" in command("knowledge", *quick, *llm, code=2).err

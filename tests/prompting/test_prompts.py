@@ -1,27 +1,28 @@
 from dataclasses import replace
 from importlib.resources import files
+from itertools import repeat
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from prc_emo.data.dialogue import Dialogue, Turn
-from prc_emo.errors import UserError
-from prc_emo.knowledge.notes import Interpretation, Notes
-from prc_emo.model.tree import build_tree
+from prc_emo.core.errors import UserError
+from prc_emo.data.dialogue import Dialogue, Passage, Turn
+from prc_emo.knowledge.notes import Notes
+from prc_emo.llm.chat import ChatEncoder, ChatFrame
+from prc_emo.llm.tree import build_tree
 from prc_emo.prompting.answers import Answers
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
 from prc_emo.retrieval.entries import Demonstration
-from prc_emo.tokens import ChatEncoder, ChatFrame
 from support import SMALL_MODEL, dialogue
 
 LABELS = ("joy", "anger", "neutral")
 TALK = dialogue("Ann|First line.|joy", "Bob|Second line.|anger", "Ann|Third line.|joy")
 NOTES = Notes(
-    profiles={"Ann": "Ann's profile.", "Bob": "Bob's profile."},
-    interpretations={1: Interpretation(explicit="Shown.", implicit="Hidden.")},
+    speakers={name: {"profile": {"profile": f"{name}'s profile."}} for name in ("Ann", "Bob")},
+    turns={1: {"interpretation": {"explicit": "Shown.", "implicit": "Hidden."}}},
 )
 EXAMPLES = [Demonstration("An example.", "neutral")]
 
@@ -33,7 +34,7 @@ def encoder(tokenizer):
 
 def build(encoder, talk, targets, notes=NOTES, **settings):
     builder = PromptBuilder(PromptSettings(**settings), LABELS, encoder)
-    return list(builder.build(talk, targets, notes, [EXAMPLES] * len(targets)))
+    return [p.tokens for p in builder.build([Passage(talk, targets)], [notes], repeat(EXAMPLES))]
 
 
 def long_talk(count, words=3):

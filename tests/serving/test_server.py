@@ -20,10 +20,9 @@ import pytest
 import uvicorn
 
 from prc_emo import EmotionRecognizer, UserError
-from prc_emo.data.dialogue import Dialogue, Turn
+from prc_emo.data.dialogue import Dialogue, Passage, Turn
 from prc_emo.serving.api import make_app
 from prc_emo.serving.batcher import Batcher
-from prc_emo.serving.labeller import Passage
 from support import WORDS, assert_same_predictions
 
 HELLO = {"dialogues": [[{"speaker": "Ann", "text": "Item 1 is wonderful"}]]}
@@ -147,7 +146,7 @@ def held(plain_run, monkeypatch):
         [],
         threading.Event(),
     )
-    original = recognizer.labeller.prompter.prompts
+    original = recognizer.predictor.inputs.prompts
 
     def prompts(group):
         batches.append(len(group))
@@ -156,7 +155,7 @@ def held(plain_run, monkeypatch):
             raise UserError("a fault")
         return original(group)
 
-    monkeypatch.setattr(recognizer.labeller.prompter, "prompts", prompts)
+    monkeypatch.setattr(recognizer.predictor.inputs, "prompts", prompts)
     return recognizer, batches, release
 
 
@@ -232,7 +231,7 @@ def test_the_page(address, width):
 
 def test_an_abandoned_request_stops_and_the_next_is_answered(plain_run, monkeypatch):
     recognizer = EmotionRecognizer.from_pretrained(plain_run, {"model.tokens_per_pass": 64})
-    scorer, done, started = recognizer.labeller.scorer, [], threading.Event()
+    scorer, done, started = recognizer.predictor.scorer, [], threading.Event()
 
     def score(prompts, advance, stock=scorer._score):
         def counted(count):

@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from prc_emo import storage
-from prc_emo.run_folder import RunFolder
-from prc_emo.team import Team
+from prc_emo.core import storage
+from prc_emo.core.distributed import ProcessGroup
+from prc_emo.core.storage import digests
 from prc_emo.training import monitor
 from support import assert_same_predictions, json_lines, stages_run
 
@@ -36,8 +36,8 @@ def weights(run):
 
 
 @given(st.lists(st.integers()), st.integers(1, 9))
-def test_a_team_shares_out_every_item_once(items, size):
-    assert [item for rank in range(size) for item in Team(rank, size).share(items)] == items
+def test_a_process_group_shares_out_every_item_once(items, size):
+    assert [item for rank in range(size) for item in ProcessGroup(rank, size).shard(items)] == items
 
 
 def test_two_processes_give_the_loss_and_scores_of_one(quick):
@@ -97,11 +97,11 @@ def test_a_full_disk_gets_a_message_and_harms_no_finished_stage(
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     command("run", *quick)
-    before = RunFolder(Path("run")).digests(["."])
+    before = digests(Path("run"), ["."])
     with monkeypatch.context() as patch:
         patch.setattr(module, name, full)
         assert "is full" in command("run", *quick, "seed=1", code=2).err
-    assert RunFolder(Path("run")).digests(before).items() == before.items()
+    assert digests(Path("run"), before).items() == before.items()
     assert stages_run(command("run", *quick)) == []
 
 

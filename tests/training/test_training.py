@@ -13,11 +13,12 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from prc_emo.data.dialogue import load_split
+from prc_emo.models.language import trainer
+from prc_emo.models.language.objective import Objective
 from prc_emo.prompting.stage import load_prompts
-from prc_emo.training import monitor, trainer
-from prc_emo.training.objective import Objective
+from prc_emo.training import monitor
+from prc_emo.training.plan import TrainingPlan, label_weights
 from prc_emo.training.steps import Step, plan_steps
-from prc_emo.training.syllabus import Syllabus, label_weights
 from support import SMALL_MODEL, UNSHARED, chats, json_lines, read_csv, save_tiny_model, write_csv
 
 RUN = Path("run")
@@ -88,8 +89,8 @@ def test_the_loss_is_weighted_by_the_target_and_can_cover_the_prompt():
     prompts = [np.array([1, 2, 3], np.int32), np.array([1, 2, 3, 4, 5], np.int32)]
 
     def terms(weights, whole_prompt):
-        syllabus = Syllabus([0, 1], [Step(1, [0, 1])], [np.array([[0.75, 0.25], [0, 1]])], weights)
-        return Objective(prompts, [[7], [8, 9]], syllabus, whole_prompt).terms(0)
+        plan = TrainingPlan([0, 1], [Step(1, [0, 1])], [np.array([[0.75, 0.25], [0, 1]])], weights)
+        return Objective(prompts, [[7], [8, 9]], plan, whole_prompt).terms(0)
 
     completions, weights = terms([1, 1], whole_prompt=False)
     assert [c.tokens[-c.scored :].tolist() for c in completions] == [[7], [8, 9], [8, 9]]
@@ -128,7 +129,7 @@ def test_models_that_take_no_tree_go_through_the_whole_run(command, quick, tiny_
 def test_the_epoch_that_is_best_on_dev_is_kept(command, quick, monkeypatch):
     def train(dev_scores, output):
         pending = iter(dev_scores)
-        monkeypatch.setattr(monitor, "scores", lambda *_: {"weighted_f1": next(pending)})
+        monkeypatch.setattr(monitor, "compute_metrics", lambda *_: {"weighted_f1": next(pending)})
         command("train", *quick, "train.epochs=3", f"output={output}")
         return history(output)["kept_epoch"], adapter(output)
 

@@ -4,7 +4,7 @@ import logging
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ..table import Row, Table
 from ..text import decode, lines, open_archive, read_text
 
@@ -53,7 +53,10 @@ def _table(path: Path, texts: str, labels: str) -> Table:
             # Nothing says which label is missing, so any alignment could be wrong.
             log.warning(
                 "%s, line %d: %d turns but %d labels, so this dialogue is left unlabelled.",
-                *(path, number, len(turns), len(codes)),
+                path,
+                number,
+                len(turns),
+                len(codes),
             )
             codes = [""] * len(turns)
         rows += [

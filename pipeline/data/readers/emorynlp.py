@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ..columns import key
 from ..table import Row, Table, cell_text
 

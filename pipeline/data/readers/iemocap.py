@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ..table import Row, Table
 from ..text import read_text
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ..table import Row, Table
 from . import iemocap
 

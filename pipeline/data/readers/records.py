@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...errors import UserError
+from ...core.errors import UserError
 from ..columns import USUAL_NAMES, key
 from ..settings import Columns, SourceSettings
 from ..table import Row, Table

@@ -11,7 +11,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from ...errors import UserError, did_you_mean
+from ...core.errors import UserError, did_you_mean
 from ..columns import recognise
 from ..settings import Columns, SourceSettings
 from ..table import Row, Table

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...tokens import ChatEncoder
+from ...llm.chat import ChatEncoder
 from ..request import Request
 from ..settings import KnowledgeSettings
 

@@ -12,12 +12,12 @@ import torch
 from llguidance import LLMatcher
 from torch import Tensor
 
-from ...hardware import this_machine
-from ...model.architecture import layer_shapes, require_batched_decoding
-from ...model.decoding import start_decoding
-from ...model.loading import load_base_model, load_config, load_tokenizer
-from ...model.settings import ModelSettings
-from ...model.tree import Tokens
+from ...core.hardware import this_machine
+from ...llm.architecture import layer_shapes, require_batched_decoding
+from ...llm.decoding import start_decoding
+from ...llm.loading import load_base_model, load_config, load_tokenizer
+from ...llm.settings import ModelSettings
+from ...llm.tree import Tokens
 from ..settings import KnowledgeSettings
 from .interface import CUT_OFF, Backend, Job, Reply
 from .local import RequestEncoder

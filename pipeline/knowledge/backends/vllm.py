@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...model.vllm.process import ENDED, VllmProcess, require_vllm
+from ...llm.vllm.process import ENDED, VllmProcess, require_vllm
 from ..settings import KnowledgeSettings
 from .interface import CUT_OFF, Backend, Job, Reply
 
@@ -15,7 +15,7 @@ class VllmBackend(Backend):
             "name a server in knowledge.base_url, or set knowledge.backend=transformers with a "
             "knowledge.model that is not quantised, such as Qwen/Qwen3-4B"
         )
-        from ...model.loading import load_config, load_tokenizer
+        from ...llm.loading import load_config, load_tokenizer
         from .local import RequestEncoder
 
         self.capacity = settings.batch_size or BATCH_SIZE

@@ -10,8 +10,8 @@ from typing import Any
 
 import openai
 
-from ....errors import UserError
-from ....llm_server import key_in, open_client
+from ....core.errors import UserError
+from ....llm.client import key_in, open_client
 from ...request import Fields
 from ...settings import KnowledgeSettings
 from ..interface import CUT_OFF, Backend, Job, Reply

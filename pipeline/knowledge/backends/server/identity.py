@@ -7,7 +7,7 @@ from threading import Lock
 
 import openai
 
-from ....errors import UserError
+from ....core.errors import UserError
 from ...settings import KnowledgeSettings
 
 NO_SUCH_MODEL = "prc-emo-no-such-model"

@@ -1,0 +1,124 @@
+"""Commands that look at data, compare runs, and move models and knowledge."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .arguments import Model, Output, Overrides, RecipeName, Source, checked_recipe, run_until
+
+
+def convert(
+    file: Source,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .jsonl file; default: the terminal.")
+    ] = None,
+) -> None:
+    """Show what is read from any supported input, as plain rows."""
+    from ..data.convert import convert
+    from ..recipes.files import source_settings
+
+    convert(source_settings(file, overrides or []), output)
+
+
+def audit(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Count labels, shifts, repeats across splits, and overlap with the bank."""
+    from ..evaluation.audit import audit
+
+    settings = checked_recipe(recipe, overrides)
+    findings = audit(settings.data, settings.retrieval, settings.curriculum)
+    typer.echo(findings.model_dump_json(indent=2) if as_json else findings.text())
+
+
+def experiment(
+    name: Annotated[str, typer.Argument(help="A bundled experiment's name, or a YAML file.")],
+    overrides: Overrides = None,
+    seed: Annotated[
+        list[int] | None, typer.Option(min=0, help="A seed to run; repeatable.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run just this variant or dataset; repeatable.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Runs at a time; default: one for each GPU.")
+    ] = None,
+) -> None:
+    """Run variants x seeds, and print the table beside the published figures."""
+    from ..experiments import design, runner, table
+
+    chosen = design.load_design(name, overrides or [], seed or [], only or [])
+    runner.run_design(chosen, jobs)
+    typer.echo(table.write_tables(chosen))
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(help="A run's folder, or a folder of runs, one a seed.")],
+    b: Path,
+    split: Annotated[str, typer.Option(help="dev or test.")] = "test",
+    metric: Annotated[str | None, typer.Option(help="Default: the metric of A's recipe.")] = None,
+) -> None:
+    """Paired bootstrap over dialogues: is the difference between two runs real?"""
+    from ..experiments.compare import compare
+
+    typer.echo(compare(a, b, split, metric))
+
+
+def export(
+    model: Model,
+    overrides: Overrides = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A new folder.")] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Merge the adapter into 16-bit weights.")
+    ] = False,
+) -> None:
+    """Write a model for vLLM and other tools, and check that it agrees."""
+    from ..inference.export import export
+
+    typer.echo(export(model, output, merge, overrides or []))
+
+
+def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
+    """Write a recipe's cached knowledge as JSON Lines, for another machine."""
+    from ..knowledge import stage, transfer
+    from ..runs.checks import protect_run
+
+    settings = run_until(recipe, overrides, "prepare")
+    protect_run(output, settings, Path(recipe))
+    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    typer.echo(transfer.export_knowledge(cases, settings.knowledge, output))
+
+
+def import_knowledge(
+    recipe: RecipeName,
+    arguments: Annotated[list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...")],
+) -> None:
+    """Add exported knowledge, or the PRC-Emo authors' files, to the cache."""
+    from ..knowledge import stage, transfer
+
+    overrides = [word for word in arguments if "=" in word and not Path(word).is_file()]
+    files = [Path(word) for word in arguments if word not in overrides]
+    settings = run_until(recipe, overrides, "prepare")
+    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    typer.echo(transfer.import_knowledge(cases, settings.knowledge, files))
+
+
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Remove all knowledge and sentence vectors.")
+    ] = False,
+    forget: Annotated[
+        str | None, typer.Option(metavar="LLM", help="Remove only this model's replies.")
+    ] = None,
+) -> None:
+    """Show the size of what is kept between runs, or remove it."""
+    from ..runs.caches import clear_cache, describe_cache
+
+    typer.echo(clear_cache(forget) if clear or forget else describe_cache())
+
+
+COMMANDS = (convert, audit, experiment, compare, export, export_knowledge, import_knowledge, cache)

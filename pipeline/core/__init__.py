@@ -1,0 +1,1 @@
+"""What every other package needs: errors, storage, settings, hardware and process groups."""

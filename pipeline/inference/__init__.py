@@ -1,0 +1,1 @@
+"""Use a trained model: in Python, on files, and exported."""

@@ -1,0 +1,48 @@
+"""A saved model's settings, with the few changes that its user may make."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UserError
+from ..llm.settings import ScoringSettings
+from ..models.family import Family
+from ..models.manifest import Manifest
+from ..models.registry import read_model
+from ..recipes.files import Values, merge, partial_recipe
+from ..recipes.recipe import Recipe
+
+FIXED = ("knowledge.kinds",)
+
+
+def settings_in_use(
+    folder: Path, changes: Values
+) -> tuple[Family[Any, Any], Manifest, ScoringSettings]:
+    family, manifest = read_model(folder)
+    for section, new in changes.items():
+        for key in [f"{section}.{key}" for key in new] if isinstance(new, dict) else [section]:
+            if key in FIXED or not {key, f"{section}." * (key != section)} & set(family.free_keys):
+                free = ", ".join(re.sub(r"\.$", ".*", name) for name in family.free_keys) or "none"
+                raise UserError(f"{key} cannot be set for a trained model. These can: {free}.")
+    values = manifest.model_dump(include={"knowledge", "prompt", "retrieval"})
+    values["model"] = manifest.base_model.model_dump()
+    values = merge(values, changes)
+    values["prompt"]["templates"] = folder / "templates"
+    recipe = partial_recipe(values, tuple(values))
+    parts = {name: getattr(recipe, name) for name in ("knowledge", "prompt", "retrieval")}
+    _check_effect(manifest, recipe, changes)
+    return family, manifest.model_copy(update=parts | {"base_model": recipe.model}), recipe.scoring
+
+
+def _check_effect(manifest: Manifest, recipe: Recipe, changes: Values) -> None:
+    trained, wanted = manifest.knowledge, recipe.knowledge
+    for key in sorted(changes.get("knowledge", ())):
+        is_part = key in ("enabled", "profiles", "explicit", "implicit")
+        if is_part and not getattr(wanted, key):
+            continue
+        if not trained.enabled or (is_part and not getattr(trained, key)):
+            raise UserError(f"knowledge.{key} has no use: this model was trained without it.")
+    if "retrieval" in changes and not manifest.retrieval.k:
+        raise UserError("retrieval.encoder has no use: this model was trained without retrieval.")
+    if manifest.merged and changes.get("model", {}).keys() & {"name", "revision"}:
+        raise UserError("model.name has no use: a merged model holds its own weights.")

@@ -1,0 +1,1 @@
+"""Language models: loading, chat frames, prefix trees, label scoring, decoding and vLLM."""

@@ -1,0 +1,1 @@
+"""Metrics, their intervals, calibration, and the files that hold predictions and scores."""

@@ -1,1 +1,0 @@
-"""The language model: loading, prefix trees, label scoring and the saved folder."""

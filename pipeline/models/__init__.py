@@ -1,0 +1,1 @@
+"""Model families: what each must provide, the saved folder, and a package for each."""

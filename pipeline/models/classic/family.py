@@ -1,0 +1,88 @@
+"""The classic networks as a model family."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...core.stage import Stage, StageInputs
+from ...llm.settings import ScoringSettings
+from ...metrics.predictions import FILES
+from ..family import TRAINING_DATA, CommonSettings, Family, train_stage
+from ..predictor import Predictor
+from .manifest import ClassicManifest
+from .settings import ClassicSettings
+
+if TYPE_CHECKING:
+    from ...llm.scoring import LogProbs
+
+USE_LESS_MEMORY = (
+    "Lower classic.encoder.utterances_per_step or train.utterances_per_step, or train with a "
+    "smaller encoder in model.name."
+)
+
+
+class ClassicRecipe(CommonSettings):
+    classic: ClassicSettings = ClassicSettings()
+
+
+class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
+    settings_type, manifest_type = ClassicRecipe, ClassicManifest
+    own_keys = ("classic.",)
+    test_inputs = "features/test.safetensors"
+    memory_advice = USE_LESS_MEMORY
+    stages = (
+        Stage[ClassicRecipe](
+            "encoder",
+            "models.classic.tuning",
+            lambda r: {
+                "settings": r.classic.encoder,
+                "base": r.model,
+                "metric": r.metric if r.classic.encoder.epochs else None,
+            },
+            reads=(*TRAINING_DATA, "teacher/train.jsonl"),
+            writes=("encoder",),
+            memory_advice=USE_LESS_MEMORY,
+        ),
+        Stage[ClassicRecipe](
+            "features",
+            "models.classic.features",
+            lambda _: {},
+            reads=("data", "teacher/train.jsonl", "encoder"),
+            writes=("features",),
+            memory_advice=USE_LESS_MEMORY,
+        ),
+        train_stage(
+            "models.classic.stage",
+            lambda r: {"classic": r.classic},
+            "features/train.safetensors",
+            "features/dev.safetensors",
+            "encoder",
+            memory_advice=USE_LESS_MEMORY,
+        ),
+    )
+
+    def is_chosen(self, recipe: ClassicRecipe) -> bool:
+        return bool(recipe.classic.network)
+
+    def check_machine(self, recipe: ClassicRecipe, stages: Collection[str]) -> None:
+        if recipe.classic.network == "dialogue-gcn" and stages:
+            from .model import network_class
+
+            network_class(recipe.classic)  # now, and not after the encoder has been fine-tuned
+        super().check_machine(recipe, stages)
+
+    def open_predictor(
+        self, folder: Path, manifest: ClassicManifest, _: ScoringSettings
+    ) -> Predictor:
+        from .predictor import ClassicPredictor
+
+        return ClassicPredictor(folder, manifest)
+
+    def score_held_out(
+        self, run: StageInputs, manifest: ClassicManifest, *_: Any, **__: Any
+    ) -> "list[LogProbs]":
+        from .features import load_windows
+        from .model import ClassicModel
+
+        network = ClassicModel.load(run / "model", manifest)
+        return [network.scores(load_windows(run, split)) for split in FILES]

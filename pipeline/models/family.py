@@ -1,0 +1,132 @@
+"""The seam between a family of models and everything else. docs/extending.md has an example."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pydantic import Field, field_validator
+
+from ..core.distributed import ProcessGroup
+from ..core.errors import UserError
+from ..core.settings import Section
+from ..core.stage import Stage, StageInputs
+from ..curriculum.settings import CurriculumSettings
+from ..data.dialogue import labelled_passages, load_split
+from ..data.settings import DataSettings, Reading
+from ..knowledge.settings import KnowledgeSettings
+from ..llm.settings import ModelSettings, ScoringSettings
+from ..metrics.predictions import FILES
+from ..metrics.scores import METRIC_NAMES
+from ..prompting.settings import PromptSettings
+from ..retrieval.settings import RetrievalSettings
+from ..training.settings import TrainSettings
+from .manifest import CARD, Manifest
+from .predictor import Predictor
+
+if TYPE_CHECKING:
+    from ..llm.scoring import LogProbs
+
+TRAINING_DATA = ("data/train.jsonl", "data/dev.jsonl", "data/labels.json")  # nothing of test
+
+
+class CommonSettings(Section):
+    """The parts of a recipe that any family may read. A subclass can add a family's own."""
+
+    output: Path
+    seed: int = Field(default=42, ge=0, lt=2**32)
+    metric: str = "weighted_f1"
+    data: DataSettings = DataSettings()
+    knowledge: KnowledgeSettings = KnowledgeSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
+    prompt: PromptSettings = PromptSettings()
+    curriculum: CurriculumSettings = CurriculumSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    scoring: ScoringSettings = ScoringSettings()
+
+    @field_validator("metric")
+    @classmethod
+    def known_metric(cls, name: str) -> str:
+        if name not in METRIC_NAMES:
+            raise ValueError(f"expected one of {', '.join(METRIC_NAMES)}")
+        return name
+
+
+Settings = TypeVar("Settings", bound=CommonSettings)
+Saved = TypeVar("Saved", bound=Manifest)
+
+
+def train_stage(
+    module: str, arguments: Callable[[Settings], dict[str, Any]], *reads: str, **more: Any
+) -> Stage[Settings]:
+    """A family's `arguments` and `reads` are added to those that all training has."""
+
+    def all_arguments(r: Settings) -> dict[str, Any]:
+        common = {"settings": r.train, "curriculum": r.curriculum, "reading": Reading.of(r.data)}
+        return common | {"metric": r.metric, "seed": r.seed} | arguments(r)
+
+    reads = (*TRAINING_DATA, "curriculum.csv", "teacher", *reads)
+    writes = ("model", "training.json")
+    return Stage("train", module, all_arguments, reads, writes, editable=(f"model/{CARD}",), **more)
+
+
+class Family(ABC, Generic[Settings, Saved]):
+    """Every command loads each family, so its methods import torch only when they are called."""
+
+    settings_type: type[Settings]
+    manifest_type: type[Saved]
+    stages: Sequence[Stage[Settings]]  # any that make its inputs, and then its train stage
+    test_inputs = "data/test.jsonl"  # the file from which the test split is scored
+    own_keys: tuple[str, ...] = ()  # recipe keys, or their beginnings, that not all families use
+    free_keys: tuple[str, ...] = ()  # the same for those that a trained model's user may set
+    memory_advice = "Choose a smaller model in model.name."
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest_type.model_fields["family"].default)
+
+    @abstractmethod
+    def is_chosen(self, recipe: Settings) -> bool: ...
+
+    @abstractmethod
+    def open_predictor(
+        self, folder: Path, manifest: Saved, scoring: ScoringSettings
+    ) -> Predictor: ...
+
+    def check(self, recipe: Settings) -> None:
+        """Raise ValueError for settings that this family cannot follow."""
+        if recipe.knowledge.enabled or recipe.retrieval.k or recipe.model.quantization:
+            raise ValueError(
+                f"a {self.name} model takes no knowledge, retrieval or quantization. Start from "
+                f"the recipe `{self.name}`"
+            )
+
+    def check_machine(self, recipe: Settings, stages: Collection[str]) -> None:
+        """Before these stages run, refuse what this machine cannot do."""
+        if "train" in stages or ("evaluate" in stages and not recipe.scoring.uses_vllm):
+            self.check_base_model(recipe, recipe.model)
+
+    def check_base_model(self, recipe: Settings, base: ModelSettings) -> None:
+        from ..llm.fit import require_fit_here
+
+        dataset = recipe.data.dataset
+        small = {"meld": "meld-cpu", None: "cpu"}.get(dataset, f"cpu data.dataset={dataset}")
+        require_fit_here(base, f"The recipe `{small}` fits.")
+
+    def score_held_out(
+        self,
+        run: StageInputs,
+        manifest: Saved,
+        scoring: ScoringSettings,
+        process_group: ProcessGroup,
+    ) -> "list[LogProbs]":
+        """Scores for dev and for test. A family may have a faster way, from its stored inputs."""
+        with closing(self.open_predictor(run / "model", manifest, scoring)) as predictor:
+            score = predictor.batch(lambda _: None)
+            return [score(labelled_passages(load_split(run, split)))[0] for split in FILES]
+
+    def export(self, folder: Path, manifest: Saved, draft: Path, output: Path, merge: bool) -> str:
+        """Fill `draft`, which will become `output`, and tell the user how to run it."""
+        raise UserError(f"A {self.name} model has no adapter to export. Copy {folder} instead.")

@@ -1,0 +1,1 @@
+"""A language model, tuned with LoRA on five-part prompts."""

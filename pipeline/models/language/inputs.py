@@ -1,0 +1,50 @@
+"""Prompts for new conversations by the same calls as the knowledge, bank and prompts stages."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+from pathlib import Path
+
+from ...data.dialogue import Passage
+from ...knowledge.ask import Asker
+from ...knowledge.notes import Notes
+from ...knowledge.questions import Questioner
+from ...llm.chat import ChatEncoder, ChatFrame
+from ...llm.hub import fetching
+from ...llm.loading import load_tokenizer
+from ...prompting.builder import Prompt, PromptBuilder
+from ...retrieval.entries import Demonstration
+from ...retrieval.search import Bank
+from ...retrieval.vectors import Encoder
+from .manifest import LanguageManifest
+
+
+class InputPipeline:
+    def __init__(self, folder: Path, manifest: LanguageManifest) -> None:
+        self.folder, self.manifest = folder, manifest
+        self.tokenizer = load_tokenizer(str(folder), None)
+        frame = manifest.frame or (
+            ChatFrame.unedited(self.tokenizer)
+            if manifest.prompt.chat
+            else ChatFrame.of(self.tokenizer, chat=False)
+        )
+        encoder = ChatEncoder(self.tokenizer, frame)
+        self.builder = PromptBuilder(manifest.prompt, manifest.labels, encoder)
+        self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
+        self.asker = Asker(manifest.knowledge, piecemeal=True)
+        self.encoder = Encoder(manifest.retrieval)
+
+    @cached_property
+    def bank(self) -> Bank:
+        with fetching(str(self.folder)):
+            return Bank.load(self.folder / "bank")
+
+    def notes(self, passages: Sequence[Passage]) -> list[Notes]:
+        return self.questioner.notes(passages, self.asker)
+
+    def prompts(self, passages: Sequence[Passage]) -> list[Prompt]:
+        examples: Iterator[list[Demonstration]] = repeat([])
+        if self.manifest.retrieval.k:
+            results = self.bank.retrieve(passages, self.encoder.encode, self.manifest.retrieval)
+            examples = ([Demonstration(e.text, e.label) for e in found] for _, found in results)
+        return list(self.builder.build(passages, self.notes(passages), examples))

@@ -1,0 +1,1 @@
+"""Recipes: their settings, their YAML files, and a first one for a user's data."""

@@ -1,0 +1,42 @@
+"""format-1/ and format-2/ are model folders as releases wrote them, with tiny random weights."""
+
+import json
+import shutil
+from pathlib import Path
+
+from prc_emo.knowledge.notes import Notes
+from prc_emo.llm.chat import ChatEncoder
+from prc_emo.prompting.builder import PromptBuilder
+from prc_emo.prompting.settings import PromptSettings
+from prc_emo.retrieval.entries import Demonstration
+from support import assert_same_predictions, dialogue, json_lines
+
+STORED = Path(__file__).with_name("format-1")
+
+
+def test_a_model_of_format_1_predicts_as_it_did(command):
+    expected = STORED / "predictions.jsonl"
+    arguments = (expected, f"model.name={STORED / 'base'}", "-o", "out.jsonl")
+    command("predict", STORED / "model", *arguments)
+    # It was scored in bfloat16, and this machine may use float32.
+    assert_same_predictions(json_lines(Path("out.jsonl")), json_lines(expected), 0.03)
+
+
+def test_a_classic_model_of_format_2_predicts_as_it_did(command):
+    expected = STORED.with_name("format-2") / "predictions.jsonl"
+    command("predict", expected.with_name("model"), expected, "-o", "out.jsonl")
+    assert_same_predictions(json_lines(Path("out.jsonl")), json_lines(expected), 0.03)
+
+
+def test_a_later_format_is_refused(command):
+    manifest = Path(shutil.copytree(STORED / "model", "model"), "prc_emo.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    assert "Upgrade" in command("predict", "model", STORED / "predictions.jsonl", code=2).err
+
+
+def test_a_stored_template_keeps_its_order_and_inherits_nothing(tokenizer):
+    settings = PromptSettings(templates=STORED / "model" / "templates")
+    builder = PromptBuilder(settings, ("joy", "anger"), ChatEncoder(tokenizer))
+    prompt = builder.prompt(dialogue("Ann|Hello.|"), 0, Notes(), [Demonstration("Hi.", "joy")])
+    expected = 'Ann: Hello.\nSimilar lines:\n"Hi." - joy\nHow does Ann feel now?'
+    assert expected in tokenizer.decode(prompt.tokens.tolist())
