@@ -71,7 +71,7 @@ def _quick(folder, model):
         "train.epochs=2",
         "train.utterances_per_step=8",
         "train.lora_rank=4",
-        "train.learning_rate=0.01",
+        "train.learning_rate=0.003",  # at 0.01, rounding decides whether it learns
         "train.report_to=none",
     ]
 

@@ -4,12 +4,12 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from platformdirs import user_cache_path
 from psutil import pid_exists
@@ -20,6 +20,8 @@ MANIFEST = "prc_emo.json"  # what makes a folder a model's
 RECIPE, RECORDS = "recipe.yaml", ".stages"  # in a run's folder
 CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # file browsers leave these in any folder
 SAMPLES, SAMPLE_BYTES = 256, 2**18
+
+Value = TypeVar("Value")
 
 
 def cache_folder() -> Path:
@@ -117,6 +119,14 @@ def write_json(path: Path, value: object) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def read_typed(path: Path, parse: Callable[[bytes], Value]) -> Value:
+    """A stored file, through the parser of its pydantic model."""
+    try:
+        return parse(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged. Run its stage again.") from error
 
 
 def write_jsonl(path: Path, rows: Iterable[object]) -> None:

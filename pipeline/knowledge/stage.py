@@ -29,7 +29,8 @@ class Case:
 
 
 def load_cases(run: Path, settings: KnowledgeSettings, templates: Path | None) -> list[Case]:
-    questioner = Questioner(settings, templates)
+    """Knowledge can be counted and imported for a recipe that has it switched off."""
+    questioner = Questioner(settings.model_copy(update={"enabled": True}), templates)
     return [
         Case(split, dialogue, list(questioner.questions(Passage(dialogue, dialogue.targets))))
         for split in SPLITS

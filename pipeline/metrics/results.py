@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from ..core.storage import read_typed
 from .bootstrap import Estimate
 from .scores import METRIC_NAMES, LabelMetrics, Metrics
 
@@ -49,7 +50,7 @@ class Results(BaseModel, frozen=True):
 
     @classmethod
     def load(cls, run: Path) -> Self:
-        return cls.model_validate_json((run / "metrics.json").read_bytes())
+        return read_typed(run / "metrics.json", cls.model_validate_json)
 
     @property
     def shown(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from ..core.stage import RunFiles
+from ..core.storage import read_typed
 
 
 class EpochRecord(BaseModel, frozen=True):
@@ -42,7 +43,7 @@ class TrainingRecord(BaseModel, frozen=True):
 
     @classmethod
     def load(cls, run: RunFiles) -> Self:
-        return cls.model_validate_json((run / "training.json").read_bytes())
+        return read_typed(run / "training.json", cls.model_validate_json)
 
     @property
     def kept(self) -> EpochRecord:

@@ -81,12 +81,13 @@ def test_pairing_finds_a_small_steady_gain_and_seeds_widen_the_interval():
     assert unsteady.value == pytest.approx(0.06) and unsteady.low < 0
 
 
-def test_compare(command):
+def test_compare(command, plain_run):
     runs = {"a": run_with(range(50)), "b/seed-1": run_with(range(40)), "c": run_with((), 99)}
     runs["b/seed-2"] = random.Random(0).sample(runs["b/seed-1"], 500)
+    metrics = json.loads((plain_run / "metrics.json").read_text())
     for name, predictions in runs.items():
         save_predictions(Path(name), "test", predictions)
-        Path(name, "metrics.json").write_text('{"metric": "accuracy"}')
+        Path(name, "metrics.json").write_text(json.dumps(metrics | {"metric": "accuracy"}))
         Path(name, "recipe.yaml").write_text(f"seed: {ord(name[-1])}")
     text = command("compare", "a", "b").out
     assert "B - A  +10.00 [+" in text and "B scores higher" in text and "mean of 2 runs" in text
@@ -95,6 +96,8 @@ def test_compare(command):
     assert "no evaluated run" in command("compare", "a", "nowhere", code=2).err
     Path("b/seed-2/recipe.yaml").write_text("train: {epochs: 9}")
     assert "more than their seed" in command("compare", "a", "b", code=2).err
+    Path("a/metrics.json").write_text('{"metric": "accu')
+    assert "metrics.json is damaged" in command("compare", "a", "a", code=2).err
 
 
 def test_neutral_is_left_out_under_its_other_names_and_must_exist(command, quick, tmp_path):

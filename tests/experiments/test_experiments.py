@@ -89,8 +89,8 @@ def test_the_table_shares_stages_resumes_and_marks_published_figures(command, qu
 def test_a_baseline_starts_a_new_comparison(command, quick):
     variants = {
         "first": {"settings": {"train.learning_rate": 1e-6}},
-        "again": {"baseline": True, "settings": {"train.learning_rate": 0.001}},
-        "last": {"settings": {"train.learning_rate": 0.01}},
+        "again": {"baseline": True, "settings": {"train.learning_rate": 0.0002}},
+        "last": {"settings": {"train.learning_rate": 0.003}},
     }
     design = {"title": "t", "recipes": {"Chats": "cpu"}, "variants": variants}
     Path("mine.yaml").write_text(json.dumps(design))

@@ -37,7 +37,7 @@ def test_a_merged_model_has_16_bit_weights_and_needs_no_base(
 ):
     base = shutil.copytree(tiny_model, "base")
     command(
-        "run", *quick, f"model.name={base}", f"model.quantization={quantization}", "train.epochs=12"
+        "run", *quick, f"model.name={base}", f"model.quantization={quantization}", "train.epochs=6"
     )
     command("export", "run", "--merge", "-o", "merged")
     # What a merge must equal is the adapter on the base model's own weights, however it trained.

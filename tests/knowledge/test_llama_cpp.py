@@ -90,7 +90,7 @@ def test_it_writes_knowledge_even_for_a_dialogue_beyond_its_context(command, qui
     command("knowledge", *quick, *llm, *settings, "data.labels=[joy,anger,neutral]")
     [long], [notes] = (json_lines(Path(f"run/knowledge/{s}.jsonl")) for s in ("train", "dev"))
     texts = [
-        *long["profiles"].values(),
-        *(i["implicit"] for i in notes["interpretations"].values()),
+        *(known["profile"]["profile"] for known in long["speakers"].values()),
+        *(known["interpretation"]["implicit"] for known in notes["turns"].values()),
     ]
-    assert long["profiles"] and len(set(texts)) > 2 and all(len(text) > 15 for text in texts)
+    assert long["speakers"] and len(set(texts)) > 2 and all(len(text) > 15 for text in texts)

@@ -29,8 +29,8 @@ def assert_knowledge_was_written():
     assert summary["asked"] == 25 and summary["missing"] <= 2
     [notes] = json_lines(Path("run/knowledge/train.jsonl"))
     texts = [
-        *notes["profiles"].values(),
-        *(i["implicit"] for i in notes["interpretations"].values()),
+        *(known["profile"]["profile"] for known in notes["speakers"].values()),
+        *(known["interpretation"]["implicit"] for known in notes["turns"].values()),
     ]
     assert len(set(texts)) > 3 and all(len(text) > 15 for text in texts)
 

@@ -41,7 +41,7 @@ def test_each_request_is_sent_once_in_prefix_order_and_holds_no_label(command, q
     assert not any("gold" in prompt for prompt in server.prompts)
     assert server.bodies[0]["chat_template_kwargs"] == {"enable_thinking": False}
     notes = json_lines(Path("run/knowledge/train.jsonl"))
-    assert notes[0] == notes[-1] and notes[0]["profiles"].keys() == {"Ann", "Bob"}
+    assert notes[0] == notes[-1] and notes[0]["speakers"].keys() == {"Ann", "Bob"}
 
 
 def test_a_new_dialogue_costs_only_itself_and_models_live_side_by_side(command, quick, tmp_path):

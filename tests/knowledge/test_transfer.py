@@ -53,7 +53,7 @@ def test_the_authors_files_are_imported_without_their_failures(command, quick):
     assert use[1] in outcome.out
     command("knowledge", *quick, *use)
     first, second, *_ = json_lines(Path("run/knowledge/train.jsonl"))
-    assert "0" not in first["interpretations"]
-    assert first["interpretations"]["1"]["explicit"] == f"shows {chats()[1]['text']}"
-    assert first["profiles"] == {"Ann": "about Ann", "Bob": "about Bob"}
-    assert second["profiles"] == {"Ann": "about Ann"}
+    assert "0" not in first["turns"]
+    assert first["turns"]["1"]["interpretation"]["explicit"] == f"shows {chats()[1]['text']}"
+    ann, bob = ({name: {"profile": {"profile": f"about {name}"}}} for name in ("Ann", "Bob"))
+    assert (first["speakers"], second["speakers"]) == (ann | bob, ann)

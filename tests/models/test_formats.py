@@ -4,7 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+from prc_emo.data.dialogue import Passage
 from prc_emo.knowledge.notes import Notes
+from prc_emo.knowledge.questions import Questioner
+from prc_emo.knowledge.settings import KnowledgeSettings
 from prc_emo.llm.chat import ChatEncoder
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
@@ -40,3 +43,21 @@ def test_a_stored_template_keeps_its_order_and_inherits_nothing(tokenizer):
     prompt = builder.prompt(dialogue("Ann|Hello.|"), 0, Notes(), [Demonstration("Hi.", "joy")])
     expected = 'Ann: Hello.\nSimilar lines:\n"Hi." - joy\nHow does Ann feel now?'
     assert expected in tokenizer.decode(prompt.tokens.tolist())
+
+
+def test_the_knowledge_files_of_a_released_run_are_read():
+    reading = {"explicit": "Shown.", "implicit": ""}
+    stored = {"profiles": {"Ann": "Calm."}, "interpretations": {"1": reading}}
+    expected = {"profile": {"profile": "Calm."}, "interpretation": reading}
+    assert Notes.model_validate(stored).about(1, "Ann") == expected
+
+
+def test_cache_keys_are_those_that_released_caches_hold():
+    settings = KnowledgeSettings(model="llm")
+    asked = Questioner(settings, STORED / "model" / "templates").questions(
+        Passage.whole(dialogue("Ann|Hello.|"))
+    )
+    assert [question.request.key(settings.decoding())[:16] for question in asked] == [
+        "7ec17c3b662b09f6",
+        "b1ad3a8f7cf48e57",
+    ]

@@ -111,11 +111,11 @@ def test_test_labels_reach_no_weight(command, classic):
 
 
 def test_hcl_gives_growing_buckets_and_soft_targets(command, classic, monkeypatch):
-    peaks, aims = [], TrainingPlan.aims
+    peaks, original = [], TrainingPlan.weighted_targets
 
     def noted(plan, step):
         peaks.append(plan.targets[step].trace())
-        return aims(plan, step)
+        return original(plan, step)
 
     monkeypatch.setattr(TrainingPlan, "weighted_targets", noted)
     command("train", *classic, "train.epochs=3", "curriculum.decay_steps=2")
@@ -176,7 +176,7 @@ def test_either_family_can_teach_the_other(command, classic, quick, dag_run, pla
     command("run", *classic, f"teacher.run={plain_run}", "train.epochs=2")
     assert read_json(RUN / "training.json")["teacher"]
     command("run", *quick, f"teacher.run={dag_run}")  # in the same folder
-    assert read_json(RUN / "model" / "prc_emo.json")["classic"]["network"] is None
+    assert read_json(RUN / "model" / "prc_emo.json")["family"] == "language"
 
 
 def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkeypatch):
@@ -190,7 +190,7 @@ def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkey
     assert "cannot be set" in error("predict", dag_run, "chats.csv", "scoring.backend=vllm")
     shutil.copytree(dag_run / "model", "part", ignore=shutil.ignore_patterns("encoder"))
     assert "lacks encoder/" in error("predict", "part", "chats.csv")
-    monkeypatch.delitem(sys.modules, "prc_emo.classic.networks.dialogue_gcn", raising=False)
+    monkeypatch.delitem(sys.modules, "prc_emo.models.classic.networks.dialogue_gcn", raising=False)
     monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
     assert "[gcn]" in error("run", *classic, "classic.network=dialogue-gcn")
     assert not RUN.exists()
