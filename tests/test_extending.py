@@ -117,7 +117,7 @@ def test_own_difficulties_decide_the_buckets_and_a_change_makes_them_stale(comma
     command(*settings)
     assert (buckets()["a"], buckets()["b"]) == ("2", "1")
     table = Path("hardness.csv")
-    table.write_text("Dialogue ID;Difficulty\na;0,05\nb;0,9\nc;0,5\nd;0,7\nother;1\n")
+    table.write_text("Dialogue ID;Difficulty\na;0,05\nb;0,9\nc;0,5\nd;0,7\nother;\n")
     assert stages_run(command(*settings)) == ["curriculum"]
     assert (buckets()["a"], buckets()["b"]) == ("1", "2")
     for rows, cause in {

@@ -19,19 +19,19 @@ DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?\d+,\d+")
 def read_difficulties(path: Path, ids: Sequence[str]) -> list[float]:
     """The difficulty of each of these dialogues. The table may have others too."""
     table, found = read_sheet(path, SourceSettings()), dict[str, float]()
-    header = list(map(key, table.header))
+    header, wanted = list(map(key, table.header)), set(ids)
     if header.count("dialogueid") != 1 or header.count("difficulty") != 1:
         raise UserError(f'{path} needs one column "dialogue_id" and one column "difficulty".')
     for number, cells in table.rows:
         texts = [clean_name(cell_text(cell)) for cell in cells]
-        if not any(texts):
-            continue
         row = dict(zip(header, texts, strict=False))
         # An id that looks like a formula has an apostrophe before it in curriculum.csv.
         name, text = (
             re.sub("^'(?=[=+@-])", "", row.get("dialogueid", "")),
             row.get("difficulty", ""),
         )
+        if name not in wanted:
+            continue
         try:
             value = float(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
         except ValueError:
