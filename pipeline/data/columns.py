@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from string import digits
 
 from ..core.errors import UserError, did_you_mean
 from .settings import Columns
@@ -9,6 +11,7 @@ from .table import Table
 from .text import clean_label
 
 ABSENT = "none"
+WHOLE_FILE = "file"  # in place of a dialogue column: the file is one dialogue
 REQUIRED = ("text", "dialogue", "speaker")
 # Where a file has several of a role's names, the earlier one wins.
 USUAL_NAMES = {
@@ -18,8 +21,11 @@ USUAL_NAMES = {
         "callid caseid sceneid dialogue dialog conversation chat thread session ticket",
         "turn": "turn turnid turnindex turnidx turnnumber turnno utteranceid utteranceidx "
         "utteranceindex messageindex messagenumber sequence seq position",
+        "time": "timestamp timestampms datetime createdat sentat createtime starttime date time ts "
+        "created sent",
         "speaker": "speaker speakername speakerid speakers role author sender from who "
-        "participant character username user name",
+        "participant character username user name authorname sendername fromname authorid senderid "
+        "fromid userid",
         "text": "text utterance message content messagetext utterancetext sentence body msg "
         "transcript utterances value",
         "label": "emotion label emotionlabel emotions labels feeling mood sentiment",
@@ -29,6 +35,7 @@ USUAL_NAMES = {
 }
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
     """Column names match whatever their case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", clean_label(name)) or name.strip()
@@ -50,6 +57,17 @@ def recognise(header: Sequence[str], columns: Columns) -> dict[str, int]:
     return found
 
 
+def check_shape(table: Table, columns: Columns) -> None:
+    """Refuse a row that holds several turns, as in turn1, turn2, turn3."""
+    stems = (*USUAL_NAMES["text"], "turn", "utt")
+    numbered = [n for n in table.header if key(n)[-1:].isdigit() and key(n).rstrip(digits) in stems]
+    if numbered[1:] and not columns.text and "text" not in recognise(table.header, columns):
+        raise UserError(
+            f"{table.name} has a dialogue a row, with its turns in columns such as {numbered[0]}. "
+            "Save it with a turn a row: dialogue_id, speaker, text and label."
+        )
+
+
 def require_columns(table: Table, columns: Columns) -> dict[str, int]:
     found = recognise(table.header, columns)
     names = [name.strip() for name in table.header if name.strip()]
@@ -58,6 +76,8 @@ def require_columns(table: Table, columns: Columns) -> dict[str, int]:
             column = table.header[found[role]]
             if [key(other) for other in names].count(key(column)) > 1:
                 raise UserError(f'{table.name}: two columns are called "{column}". Rename one.')
+        elif (role, name) == ("dialogue", WHOLE_FILE):
+            continue
         elif name and (key(name) != ABSENT or role == "text"):
             raise UserError(
                 f'{table.name}: data.columns.{role} is "{name}", but the columns are '
@@ -66,6 +86,8 @@ def require_columns(table: Table, columns: Columns) -> dict[str, int]:
     for role in REQUIRED:
         if role not in found and not getattr(columns, role):
             otherwise = "" if role == "text" else f" (or ={ABSENT} if there is none)"
+            if role == "dialogue":
+                otherwise = f" (or ={WHOLE_FILE} for one dialogue, or ={ABSENT} for one a row)"
             raise UserError(
                 f"{table.name}: no {role} column among {', '.join(names)[:300]}. "
                 f"Name it with data.columns.{role}=NAME{otherwise}."

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..core.errors import UserError
 from ..core.storage import protect_inputs, write_jsonl
 from .dialogue import gold_labels, plain_rows
+from .labels import SEVERAL, doubts, refuse
 from .settings import SourceSettings
 from .source import read_dialogues, source_files
 
@@ -21,6 +22,7 @@ def convert(settings: SourceSettings, output: Path | None) -> None:
     if output:
         protect_inputs(output, source_files(settings))
     dialogues = read_dialogues(settings)
+    refuse([doubt for doubt in doubts(dialogues) if doubt.cause == SEVERAL], settings)
     rows = (
         row | {name: value for name, value in (("split", d.split), ("group", d.group)) if value}
         for d in dialogues

@@ -1,6 +1,7 @@
 """The names that mean the same emotion. The bank, the wheel and scoring all use this one list."""
 
 from .dialogue import LabelSet
+from .text import clean_label
 
 NEUTRAL = (
     """neutral, no emotion, no_emotion, neutre, neutro, neutra, neutrale, neutraal, neutralny,
@@ -21,4 +22,4 @@ SYNONYMS = [NEUTRAL, *map(str.split, _OTHERS.split(","))]
 def synonyms(labels: LabelSet) -> dict[str, str]:
     """From each name of one of these labels to that label."""
     found = {n: label for names in SYNONYMS for label in labels if label in names for n in names}
-    return found | {label: label for label in labels}
+    return found | {name: label for label in labels for name in (clean_label(label), label)}

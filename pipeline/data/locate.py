@@ -5,13 +5,27 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..core.errors import UserError
+from ..core.storage import is_run
 from .dialogue import SPLITS
 from .download import download
+from .readers.workbooks import WORKBOOKS
 from .settings import SourceSettings
 from .splits import split_named
+from .text import file_kind
 
 HUB = "hf://"
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".parquet")
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    *WORKBOOKS,
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".vtt",
+    ".srt",
+)
 SEARCH_DEPTH = 3
 
 # A benchmark's file names, in order of preference. The group is the split.
@@ -54,10 +68,25 @@ def locate(settings: SourceSettings, setting: str = "data.path") -> Files:
     if found:
         advice = f"not {settings.dataset}" if settings.dataset else "so choose with data.dataset"
         raise UserError(f"{path} holds {' and '.join(found)}, {advice}.")
+    if not settings.dataset and (exports := _exports(path)):
+        return dict.fromkeys(exports)
     raise UserError(
-        f"{path} holds neither {settings.dataset or 'a known benchmark'} nor files with train, dev "
-        "or test in their names. To have one file divided, point at that file."
+        f"{path} holds neither {settings.dataset or 'a known benchmark'} nor files of dialogues."
     )
+
+
+def _exports(folder: Path) -> list[Path]:
+    """The folder's own files or, if its subfolders hold an export in JSON, that tree."""
+    paths = [
+        p for p in files_below(folder) if not p.name.lower().startswith(("~", "readme", "license"))
+    ]
+    own = [path for path in paths if path.parent == folder and file_kind(path) in SUFFIXES]
+    tree = [
+        path for path in paths if file_kind(path) == ".json" and not any(map(is_run, path.parents))
+    ]
+    if set(map(file_kind, own)) <= {".json"} and set(tree) - set(own):
+        return tree
+    return own
 
 
 def files_below(folder: Path) -> list[Path]:
@@ -97,6 +126,6 @@ def _own_files(folder: Path) -> Files:
     files: Files = {}
     for path in sorted(folder.glob("[!.~]*")):
         splits = set(map(split_named, re.findall("[a-zA-Z]+", path.stem))) - {None}
-        if len(splits) == 1 and path.suffix.lower() in SUFFIXES:
+        if len(splits) == 1 and file_kind(path) in SUFFIXES:
             files[path] = splits.pop()
     return files

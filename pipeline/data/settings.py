@@ -6,6 +6,7 @@ from ..core.settings import Section
 from .text import clean_label
 
 Benchmark = Literal["meld", "emorynlp", "dailydialog", "iemocap"]
+UNDECIDED = "???"  # what `init` writes for a column that it cannot tell
 
 
 class Columns(Section):
@@ -13,11 +14,19 @@ class Columns(Section):
 
     dialogue: str | None = None
     turn: str | None = None
+    time: str | None = None
     speaker: str | None = None
     text: str | None = None
     label: str | None = None
     split: str | None = None
     group: str | None = None
+
+    @field_validator("*")
+    @classmethod
+    def chosen(cls, name: str | None) -> str | None:
+        if name == UNDECIDED:
+            raise ValueError("is still to be chosen. The recipe lists the candidates beside it")
+        return name
 
 
 class SourceSettings(Section):
@@ -29,7 +38,9 @@ class SourceSettings(Section):
     labels: tuple[str, ...] | None = None
     label_map: dict[str, str | None] = Field(default_factory=dict)
     extra_columns: tuple[str, ...] = ()
-    ids_restart: bool = False
+    ids_restart: bool | None = None  # None: refuse where it would matter
+    day_first: bool | None = None  # the same
+    messages: str | None = None
     sheet: str | None = None
     encoding: str | None = None
     subset: str | None = None

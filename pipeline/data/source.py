@@ -1,21 +1,29 @@
 """Read any supported input into dialogues."""
 
 import logging
+import re
+import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile
 
 from ..core.errors import UserError
 from ..core.storage import file_digest
 from .assemble import assemble
+from .columns import check_shape
 from .dialogue import Dialogue
 from .locate import HUB, SUFFIXES, locate
 from .readers import dailydialog, emorynlp, iemocap, prc_emo, records
-from .readers.sheets import read_sheet
+from .readers.exports import read_tree
+from .readers.sheets import has_known_header, read_sheet, text_table
+from .readers.transcript import read_captions, read_transcript
 from .settings import SourceSettings
 from .spans import Spans
 from .splits import split_named
 from .table import Table
-from .text import check_size, read_text
+from .text import check_size, file_kind, open_archive, read_text
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +42,9 @@ def read_tables(
 ) -> Iterator[tuple[Table, str | None]]:
     """Each file of the source as a table, with the split that it holds."""
     if not settings.path or not settings.path.startswith(HUB):
-        for path, split in locate(settings, setting).items():
-            yield _read_file(path, settings), split
+        for table, split in _local_tables(settings, setting):
+            check_shape(table, settings.columns)
+            yield table, split
         return
     parts = records.hub_records(settings.path.removeprefix(HUB), settings)
     if not any(map(split_named, parts)):
@@ -43,9 +52,48 @@ def read_tables(
     for part, rows in parts.items():
         name = f"{settings.path} ({part})"
         if split := split_named(part):
-            yield records.records_table(name, rows, "record", settings.columns), split
+            yield records.records_table(name, rows, "record", settings), split
         else:
             log.warning("%s is left out: it is not train, dev or test.", name)
+
+
+def _local_tables(settings: SourceSettings, setting: str) -> Iterator[tuple[Table, str | None]]:
+    files, root = locate(settings, setting), Path(settings.path or "")
+    are_exports = root.is_dir() and not any(files.values())
+    if are_exports and any(path.parent != root for path in files):
+        yield read_tree(root, list(files), settings), None
+        return
+    for path, split in files.items():
+        check_size(path, path.stat().st_size)
+        if path.suffix.lower() == ".zip" and not dailydialog.is_zip(path):
+            yield from _zipped_tables(path, settings, setting)
+        else:
+            prefix = f"{path.name}/" if are_exports and len(files) > 1 else ""
+            yield replace(_read_file(path, settings), id_prefix=prefix), split
+
+
+def _zipped_tables(
+    path: Path, settings: SourceSettings, setting: str
+) -> Iterator[tuple[Table, str | None]]:
+    """As the folder that it would unpack to."""
+    with open_archive(path) as archive, TemporaryDirectory() as temporary:
+        root = Path(temporary)
+        wanted = [
+            n for n in archive.namelist() if file_kind(Path(n)) in SUFFIXES and "__MACOSX" not in n
+        ]
+        try:
+            archive.extractall(root, wanted)
+        except (BadZipFile, RuntimeError, zlib.error) as error:
+            raise UserError(f"{path} is damaged or encrypted.") from error
+        while len(inside := list(root.iterdir())) == 1 and inside[0].is_dir():
+            root = inside[0]
+        try:
+            for table, split in _local_tables(
+                settings.model_copy(update={"path": str(root)}), setting
+            ):
+                yield replace(table, name=table.name.replace(temporary, str(path))), split
+        except UserError as error:
+            raise UserError(str(error).replace(temporary, str(path))) from error
 
 
 def source_identity(settings: SourceSettings, setting: str = "data.path") -> object:
@@ -78,8 +126,7 @@ def _is_raw_iemocap(path: Path) -> bool:
 
 
 def _read_file(path: Path, settings: SourceSettings) -> Table:
-    check_size(path, path.stat().st_size)
-    suffix = path.suffix.lower()
+    suffix = file_kind(path)
     if suffix == ".zip":
         return dailydialog.from_zip(path)
     if path.name in dailydialog.TEXT_FILES:
@@ -88,12 +135,20 @@ def _read_file(path: Path, settings: SourceSettings) -> Table:
         return iemocap.from_files(path)
     if suffix == ".parquet":
         rows = records.parquet_records(path)
-        return records.records_table(str(path), rows, "row", settings.columns)
+        return records.records_table(str(path), rows, "row", settings)
     if suffix in (".jsonl", ".ndjson"):
         lines = records.json_lines(path, read_text(path, settings.encoding))
-        return records.records_table(str(path), lines, "line", settings.columns)
+        return records.records_table(str(path), lines, "line", settings)
     if suffix == ".json":
         return _read_json(path, settings)
+    if suffix in (".vtt", ".srt"):
+        return read_captions(path, read_text(path, settings.encoding))
+    if suffix == ".txt":
+        text = read_text(path, settings.encoding)
+        said = (
+            None if has_known_header(text, settings.columns) else read_transcript(str(path), text)
+        )
+        return said or text_table(path, text, settings)
     if suffix in SUFFIXES:
         table = read_sheet(path, settings)
         return emorynlp.from_csv(table) if emorynlp.is_csv(table) else table
@@ -107,7 +162,11 @@ def _read_file(path: Path, settings: SourceSettings) -> Table:
 
 
 def _read_json(path: Path, settings: SourceSettings) -> Table:
-    document = records.parse_json(path, read_text(path, settings.encoding))
+    text = read_text(path, settings.encoding)
+    # A value that ends a line with no comma after it, and then another: JSON Lines by another name.
+    if re.match(r"\s*+[{\[].*[}\]][ \t\r]*\n\s*[{\[]", text):
+        return records.records_table(str(path), records.json_lines(path, text), "line", settings)
+    document = records.parse_json(path, text)
     try:
         if prc_emo.is_dataset(document):
             return prc_emo.from_dataset(path, document)
@@ -120,4 +179,4 @@ def _read_json(path: Path, settings: SourceSettings) -> Table:
     except TypeError as error:
         raise UserError(f"{path} does not have its benchmark's structure: {error}.") from error
     rows = records.json_records(document)
-    return records.records_table(str(path), rows, "record", settings.columns)
+    return records.records_table(str(path), rows, "record", settings)

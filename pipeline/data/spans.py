@@ -13,8 +13,8 @@ class Span(NamedTuple):
 
     split: str | None
     table: str
-    first_row: int
-    turns: Sequence[float]  # empty without a turn column
+    first_row: int | str
+    turns: Sequence[object]  # empty without a turn column
 
 
 class Spans:

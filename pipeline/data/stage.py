@@ -7,13 +7,12 @@ from ..core.errors import UserError
 from ..core.stage import StageInputs
 from ..core.storage import write_json, write_jsonl
 from .dialogue import Dialogue, LabelSet, gold_labels, plain_rows
+from .labels import MAX_LABELS, doubts, refuse
 from .settings import DataSettings
 from .source import read_dialogues
 from .splits import divide
 
 log = logging.getLogger(__name__)
-
-MAX_LABELS = 200
 
 
 def read_splits(settings: DataSettings) -> tuple[dict[str, list[Dialogue]], LabelSet]:
@@ -22,9 +21,11 @@ def read_splits(settings: DataSettings) -> tuple[dict[str, list[Dialogue]], Labe
     dialogues = read_dialogues(settings)
     if not any(dialogue.targets for dialogue in dialogues):
         raise UserError(
-            f"{source}: no label column was found, or it is empty. "
+            f"{source}: no turn is labelled: no label column was found, or it is empty. "
             "Name it with data.columns.label=NAME."
         )
+    if len(set(gold_labels(dialogues))) <= MAX_LABELS:
+        refuse(doubts(dialogues), settings)
     held = {dialogue.split for dialogue in dialogues}
     if settings.dataset and None not in held and "test" not in held:
         raise UserError(

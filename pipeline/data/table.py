@@ -5,7 +5,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-Row = tuple[int, Sequence[object]]
+Row = tuple[int | str, Sequence[object]]  # where it is, such as 12 or "3, message 2", and its cells
+# The cells of a row that stands where one export ends and another begins.
+JOIN: Sequence[object] = range(0)
+# In an object that stands for a text or for a person, the fields that hold it, best first.
+INNER = "text value body content parts display_name name username email role id".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Table:
     rows: Iterable[Row]  # can be gone through once
     unit: str = "row"  # what a row's number counts
     standard: bool = False  # a benchmark's reader has named the columns, so no mapping applies
+    id_prefix: str = ""  # for one of several files, whose ids are each its own
 
     @classmethod
     def of_turns(cls, name: object, rows: Iterable[Row], unit: str) -> "Table":
@@ -32,7 +37,16 @@ def cell_text(cell: object) -> str:
         return str(int(cell))
     if isinstance(cell, int | float | datetime.date | datetime.time | datetime.timedelta):
         return str(cell)
-    if isinstance(cell, list) and cell and all(isinstance(p, dict) and "type" in p for p in cell):
-        # A chat message's content may be typed parts, of which the texts count.
-        return "\n".join(str(part["text"]) for part in cell if part.get("text"))
+    if isinstance(cell, dict) and (inner := [cell[name] for name in INNER if name in cell]):
+        return next(filter(None, map(cell_text, inner)), "")
+    if isinstance(cell, list) and all(isinstance(part, str | dict) for part in cell):
+        # Parts with a style of their own run on. Other parts are paragraphs, or pictures.
+        texts = [part if isinstance(part, str) else part.get("text") for part in cell]
+        styled = any(
+            p.get("text") and "text" not in str(p.get("type", "text"))
+            for p in cell
+            if isinstance(p, dict)
+        )
+        runs_on = styled or len(set(map(type, cell))) > 1
+        return ("" if runs_on else "\n").join(cell_text(text) for text in texts if text)
     raise ValueError(f"expected text or a number, found {str(cell)[:60]}")

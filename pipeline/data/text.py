@@ -1,9 +1,11 @@
 """From bytes to clean text, within stated limits."""
 
+import gzip
 import logging
+import re
 import unicodedata
 import zipfile
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+import zlib
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,6 +19,11 @@ log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 2**30
 MAX_UTTERANCE_CHARACTERS = 100_000
 
+MARKS = {
+    mark: f"utf-{bits}"
+    for bits in (32, 16)
+    for mark in ("\ufeff".encode(f"utf-{bits}-{end}") for end in ("le", "be"))
+}
 # The detector uses the web's names, which for these mean the wider code pages that Windows saves.
 CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "windows-874": "cp874"}
 # Undo damage only. Quotes, entities and full-width letters are the writer's own.
@@ -47,10 +54,10 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 def decode(name: object, data: bytes, encoding: str | None = None) -> str:
-    """UTF-16 is told by its byte-order mark, and a legacy code page by Firefox's detector."""
+    """A byte-order mark tells the encoding, and Firefox's detector tells a legacy code page."""
     if not encoding:
-        encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8"
-        if encoding == "utf-8" and not _is_mostly_utf8(data):
+        encoding = next((name for mark, name in MARKS.items() if data.startswith(mark)), "")
+        if not encoding and not _is_mostly_utf8(data):
             guess = detect(data)
             encoding = CODECS.get(guess, guess)
             log.warning(
@@ -58,6 +65,7 @@ def decode(name: object, data: bytes, encoding: str | None = None) -> str:
                 name,
                 encoding,
             )
+    encoding = encoding or "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -74,9 +82,22 @@ def _is_mostly_utf8(data: bytes) -> bool:
     return len(text) - len(text.encode("ascii", "ignore")) >= 2 * stray
 
 
+def file_kind(path: Path) -> str:
+    """The suffix that tells a file's format: ".csv" for chats.csv and for chats.csv.gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     check_size(path, path.stat().st_size)
-    return decode(path, path.read_bytes(), encoding)
+    if path.suffix.lower() != ".gz":
+        return decode(path, path.read_bytes(), encoding)
+    try:
+        with gzip.open(path) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is damaged, or not a .gz file.") from error
+    check_size(f"{path}, unpacked,", len(data))
+    return decode(path, data, encoding)
 
 
 def lines(text: str) -> list[str]:
@@ -98,4 +119,9 @@ def clean_name(name: str) -> str:
 @lru_cache(4096)
 def clean_label(label: str) -> str:
     """Typed labels differ in case, and sometimes end in a full stop."""
-    return clean_name(label).lower().removesuffix(".")
+    return plain_number(clean_name(label).lower().removesuffix("."))
+
+
+def plain_number(text: str) -> str:
+    """pandas saves 1 as 1.0 in a column that has a gap."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text) if text.endswith("0") and "." in text else text

@@ -55,6 +55,8 @@ def predict_file(
                 sys.stdout.writelines(line.decode() + "\n" for line in json_lines(store))
     except sqlite3.OperationalError as error:
         raise UserError(f"The temporary folder (TMPDIR) or the cache folder: {error}.") from error
+    if "shortened" in store.marks:
+        log.info("Some utterances were too long for a prompt. Their rows are marked `shortened`.")
     _report(tally, recognizer.labels)
 
 

@@ -1,6 +1,7 @@
 """Conversations as Python callers and HTTP clients give them, and what they get back."""
 
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 from math import isnan
 from typing import Annotated, Any
 
@@ -11,10 +12,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    field_validator,
     model_validator,
 )
 
+from ..data.columns import recognise
 from ..data.dialogue import Dialogue, Turn
+from ..data.readers.chats import Chats
+from ..data.settings import Columns, SourceSettings
 from ..data.table import cell_text
 from ..data.text import MAX_UTTERANCE_CHARACTERS, clean_name, clean_text
 from ..metrics.predictions import Prediction
@@ -31,6 +36,20 @@ def _present(value: Any) -> Any:
     return value
 
 
+def _is_wordless(message: Any) -> bool:
+    if not isinstance(message, dict):
+        return False
+    text = message.get("content", message.get("text"))
+    is_event = isinstance(text, list) or message.keys() & {
+        "tool_calls",
+        "action",
+        "attachments",
+        "photos",
+        "photo",
+    }
+    return bool(is_event) and not cell_text(text).strip()
+
+
 def _filled(text: str) -> str:
     if not clean_text(text):
         raise ValueError("is empty")
@@ -41,7 +60,7 @@ Filled = Annotated[str, AfterValidator(_filled), BeforeValidator(_present)]
 
 
 class Message(BaseModel):
-    """A turn. `role` and `content` stand for `speaker` and `text` too."""
+    """A turn. Its speaker and text may have any name and shape that they may have in a file."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, from_attributes=True)
 
@@ -62,6 +81,13 @@ class Message(BaseModel):
             return {"speaker": value[0], "text": value[1]}
         if isinstance(value, str | tuple | list):
             raise ValueError("a turn is a speaker and a text, and a dialogue is a list of turns")
+        if isinstance(value, dict):
+            names = list(map(str, value))
+            places, cells = recognise(names, Columns()), list(value.values())
+            found = {role: cells[places[role]] for role in ("speaker", "text") if role in places}
+            return value | {
+                r: cell_text(c) if isinstance(c, list | dict) else c for r, c in found.items()
+            }
         return value
 
     def turn(self, spellings: dict[str, str]) -> Turn:
@@ -92,7 +118,20 @@ class Chat(BaseModel):
             isinstance(value, dict) and value.keys() & {"text", "content"}
         ):
             raise ValueError("expected a dialogue, which is a list of turns")
+        if isinstance(value, dict) and not any(
+            isinstance(value.get(n), list) for n in ("turns", "messages")
+        ):
+            chats = [
+                turns for place, turns in Chats(SourceSettings()).conversations(value, "") if place
+            ]
+            value = value | {"turns": chats[0]} if len(chats) == 1 else value
         return {"turns": value} if isinstance(value, list | tuple) else value
+
+    @field_validator("turns", mode="before")
+    @classmethod
+    def spoken(cls, turns: Any) -> Any:
+        """As in a file, a picture, a tool call or an app's notice is no turn."""
+        return list(filterfalse(_is_wordless, turns)) if isinstance(turns, list) else turns
 
     def dialogue(self, number: int) -> Dialogue:
         spellings: dict[str, str] = {}
@@ -101,6 +140,7 @@ class Chat(BaseModel):
 
 
 class Recognition(Prediction, frozen=True):
+    shortened: bool = Field(default=False, exclude_if=lambda value: not value)
     explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
 
 

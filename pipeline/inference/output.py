@@ -84,7 +84,8 @@ def _sheet(
     own = [(name, field) for name, kind in kinds if name not in BUILT_IN for field in kind.fields]
     added = ["label", "confidence", *(f"p_{label}" for label in manifest.labels)]
     added += [*EXPLANATION, *map(".".join, own)] * explain
-    added += ["knowledge_missing"] * bool(store.without_knowledge)
+    marks = sorted(store.marks)
+    added += marks
     names = {id(part): _column_names(part, added) for part in store.parts}
     header = list(dict.fromkeys(name for some in names.values() for name in some))
 
@@ -93,7 +94,7 @@ def _sheet(
             if result and not part.header:
                 cells = [result[name] for name in (*PLAIN.values(), "gold")]
             given = {"split": part.split} | dict(zip(names[id(part)], cells, strict=False))
-            new = _added(result, own)
+            new = _added(result, own) + [(result or {}).get(mark) for mark in marks] * bool(result)
             yield [given.get(name) for name in header] + new + [None] * (len(added) - len(new))
 
     return header + added, rows()
@@ -122,4 +123,4 @@ def _added(result: dict[str, Any] | None, own: list[tuple[str, str]]) -> list[An
         shown = "\n".join(f"{found['label']}: {found['text']}" for found in why["demonstrations"])
         cells += [why["profile"], why["explicit"], why["implicit"], shown]
         cells += [why.get("knowledge", {}).get(kind, {}).get(field) for kind, field in own]
-    return cells + [True] * result.get("knowledge_missing", False)
+    return cells

@@ -2,7 +2,7 @@
 
 import logging
 
-from ..data.columns import ABSENT, key
+from ..data.columns import ABSENT, WHOLE_FILE, key
 from ..data.settings import Columns, Reading, SourceSettings
 from ..data.source import read_tables
 
@@ -15,7 +15,9 @@ def as_in_training(given: SourceSettings, reading: Reading | None) -> SourceSett
         return given
     chosen = given.columns.model_dump(exclude_none=True)
     known = reading.columns.model_dump(exclude_none=True, exclude={"group", *chosen})
-    if named := {role: name for role, name in known.items() if key(name) != ABSENT}:
+    if named := {
+        role: name for role, name in known.items() if key(name) not in (ABSENT, WHOLE_FILE)
+    }:
         trial = given.model_copy(update={"columns": Columns(**known, **chosen)})
         table, _ = next(read_tables(trial))
         header = set(map(key, table.header))

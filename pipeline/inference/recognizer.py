@@ -122,6 +122,7 @@ class EmotionRecognizer:
                 row,
                 explanation=why if explain else None,
                 knowledge_missing=why.knowledge_missing,
+                shortened=why.shortened,
             )
             for place, why, row in zip(turns_of(group), explanations, rows, strict=True)
         ]

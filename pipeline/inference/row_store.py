@@ -18,6 +18,7 @@ from ..data.spans import Spans
 from ..data.table import Row, Table
 from .messages import Recognition
 
+MARKS = ("knowledge_missing", "shortened")
 TABLES = """
 CREATE TABLE rows (id INTEGER PRIMARY KEY, part INTEGER, cells TEXT);
 CREATE TABLE turns (id INTEGER PRIMARY KEY, row INTEGER UNIQUE, start INTEGER, turn TEXT);
@@ -42,7 +43,8 @@ class RowStore:
         self.database = sqlite3.connect("")
         self.database.executescript(TABLES)
         self.parts: list[Part] = []
-        self.rows = self.longest_cell = self.without_knowledge = 0
+        self.rows = self.longest_cell = 0
+        self.marks: set[str] = set()  # those of MARKS that some row has
         spans, turns = Spans(), 0
         for table, split in read_tables(settings):
             first = self.rows
@@ -67,7 +69,7 @@ class RowStore:
     def _kept(self, table: Table) -> Iterator[Row]:
         encode = json.JSONEncoder(default=_tagged).encode
         for number, cells in table.rows:
-            values = self.rows, len(self.parts), encode(cells)
+            values = self.rows, len(self.parts), encode(list(cells))
             self.database.execute("INSERT INTO rows VALUES (?, ?, ?)", values)
             self.rows += 1
             if len(values[2]) > self.longest_cell:
@@ -85,7 +87,7 @@ class RowStore:
     def add_results(self, results: Iterable[Recognition]) -> None:
         """One for each turn of `dialogues`, in that order."""
         for result in results:
-            self.without_knowledge += result.knowledge_missing
+            self.marks.update(mark for mark in MARKS if getattr(result, mark))
             self.database.execute(
                 "INSERT INTO results VALUES (NULL, ?)", [result.model_dump_json()]
             )

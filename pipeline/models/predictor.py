@@ -23,7 +23,9 @@ class Explanation(BaseModel, frozen=True):
     implicit: str | None = None
     demonstrations: list[Demonstration] = []
     knowledge: Knowledge = Field(default={}, exclude_if=lambda own_kinds: not own_kinds)
-    knowledge_missing: bool = Field(default=False, exclude=True)  # the row itself shows it
+    # The row itself shows these two.
+    knowledge_missing: bool = Field(default=False, exclude=True)
+    shortened: bool = Field(default=False, exclude=True)
 
 
 def in_groups(passages: Iterable[Passage], size: int) -> Iterator[list[Passage]]:

@@ -1,7 +1,7 @@
 """Assemble a turn's prompt from its five parts, within the token budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 
@@ -19,7 +19,7 @@ from .answers import Answers
 from .settings import PromptSettings
 
 Piece = list[int]
-LONGEST_CACHED = 4000  # characters
+LONGEST_CACHED, SHORTEST = 4000, 20  # characters
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,21 @@ class Prompt:
     tokens: NDArray[np.int32]
     notes: Notes
     demonstrations: Sequence[Demonstration]
+    shortened: bool = False  # the utterance itself lost its middle
 
 
 class PromptBuilder:
     """Each piece is whole lines, tokenised alone, so equal text always gives equal tokens."""
 
-    def __init__(self, settings: PromptSettings, labels: LabelSet, encoder: ChatEncoder) -> None:
+    def __init__(
+        self,
+        settings: PromptSettings,
+        labels: LabelSet,
+        encoder: ChatEncoder,
+        shorten: bool = False,
+    ) -> None:
+        """With `shorten`, an utterance too long for a prompt is cut, and not refused."""
+        self.shorten = shorten
         self.settings = settings
         self.encoder = encoder
         self.answers = Answers.of(labels, encoder)
@@ -92,6 +101,13 @@ class PromptBuilder:
                 tokens = self._head + history[: len(history) - taken] + tail
                 return Prompt(np.array(tokens, np.int32), known, shown)
         excess = len(tail) + len(self._lines(dialogue, target, target + 1, Notes())) - room
+        if self.shorten and len(turn.text) > SHORTEST:
+            # To half of the room, which leaves the rest for its knowledge and some history.
+            keep = max(len(turn.text) * max(room, 0) // (room + excess) // 4, 1)
+            turns = list(dialogue.turns)
+            turns[target] = replace(turn, text=f"{turn.text[:keep]} ... {turn.text[-keep:]}")
+            cut = self.prompt(replace(dialogue, turns=tuple(turns)), target, notes, examples)
+            return replace(cut, shortened=True)
         raise UserError(
             f'Dialogue "{dialogue.id}", turn {target}: the utterance does not fit in a prompt of '
             f"{self.settings.max_tokens} tokens. Set prompt.max_tokens to "

@@ -4,6 +4,7 @@ from ..core.errors import UserError
 from ..core.stage import Stage
 from ..core.storage import RECIPE
 from ..data.dialogue import SPLITS, load_split, plain_rows
+from ..data.settings import DataSettings
 from ..data.stage import kept_dialogues, read_splits
 from ..recipes.files import load_recipe
 from ..recipes.recipe import Recipe
@@ -38,7 +39,11 @@ def stages_to_score(
         return folder.is_fresh(stage.name, fingerprint(stage, settings))
 
     prepare, *_, train, evaluate = stages
-    if not is_fresh(train, recipe):
+    # A model of format 1 or 2 was trained before its columns were part of its fingerprint.
+    if not (
+        is_fresh(train, recipe)
+        or is_fresh(train, recipe.model_copy(update={"data": DataSettings()}))
+    ):
         return stages
     # So the files here are those that the model learnt from.
     others = [] if is_fresh(prepare, recipe) else _changed_splits(recipe, folder)

@@ -64,7 +64,7 @@ FAULTS: dict[int | str, dict[str, Any]] = {
         400: "The body cannot be parsed, or the host name is not a local one.",
         401: "The key is missing or wrong.",
         413: "The body is too large, or has too many turns to label.",
-        422: "The body is not as described, or an utterance does not fit in a prompt.",
+        422: "The body is not as described.",
         503: "The queue is full, or an LLM that the model needs has failed.",
     }.items()
 }

@@ -179,7 +179,6 @@ def test_an_edited_model_cannot_name_a_server(command, full_run, monkeypatch):
         (["in.csv", "-o", "out.txt"], "should end in"),
         (["in.csv", "-o", "out.csv", "prompt.window=1"], "cannot be set for a trained model"),
         (["in.csv", "-o", "out.csv", "model.nmae=x"], 'Did you mean "model.name"'),
-        (["long.csv", "-o", "out.csv"], "does not fit in a prompt"),
         (["long.csv", "-o", "out.xlsx"], "32,767 characters"),
         (["none.csv", "-o", "out.csv"], "no such file"),
     ],

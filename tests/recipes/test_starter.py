@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from prc_emo.core import hardware
+from prc_emo.core.storage import bundled
 from prc_emo.llm.fit import require_fit
 from prc_emo.recipes.files import load_recipe
 from support import chats, qwen3_config, write_csv
@@ -50,7 +51,7 @@ def test_init_then_run_gives_a_model(command, tiny_model):
     ("gib", "model", "shape"),
     [(24, "Qwen/Qwen3-8B", (4096, 12288, 36, 32)), (8, "Qwen/Qwen3-4B", (2560, 9728, 36, 32))],
 )
-def test_the_recipe_suits_the_card(command, monkeypatch, tmp_path, gib, model, shape):
+def test_the_recipe_suits_the_gpu(command, monkeypatch, tmp_path, gib, model, shape):
     gpu = hardware.Machine("cuda", torch.bfloat16, gib * hardware.GIB)
     monkeypatch.setattr(hardware, "this_machine", lambda: gpu)
     command("init", write_csv(tmp_path / "chats.csv", chats()), "-o", "sub/mine.yaml")
@@ -75,3 +76,26 @@ def test_no_label_reaches_the_prompts_through_the_recipe(command, tmp_path):
     command("init", write_csv(tmp_path / "chats.csv", rows))
     data = load_recipe("chats.yaml").data
     assert (data.columns.speaker, data.labels) == ("none", None)
+
+
+def test_a_role_a_time_or_a_whole_chats_label_is_not_taken_for_a_turns(command, tmp_path):
+    rows = [{k: v for k, v in row.items() if k != "label"} for row in chats()]
+    other = [
+        row | {"Side": {"Ann": "in", "Bob": "out"}[row["speaker"]], "Logged": f"10:0{n % 7}"}
+        for n, row in enumerate(rows)
+    ]
+    error = command("init", write_csv(tmp_path / "a.csv", other), code=2).err
+    assert "no turn is labelled" in error
+    whole = [row | {"emotion": ("joy", "anger")[int(row["dialogue_id"][-1]) % 2]} for row in rows]
+    written = command("init", write_csv(tmp_path / "b.csv", whole)).out
+    assert "label: ???  # candidates: emotion" in written
+    assert "still to be chosen" in command("run", "b.yaml", code=2).err
+
+
+def test_other_languages_get_a_multilingual_model(command, monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware, "this_machine", lambda: hardware.Machine("cpu", torch.float32, 1))
+    rows = [row | {"text": f"Das Paket {n} war so in Ordnung"} for n, row in enumerate(chats())]
+    command("init", write_csv(tmp_path / "chats.csv", rows))
+    assert "multilingual" in load_recipe("chats.yaml").model.name
+    command("init", bundled("configs") / "demo.csv")
+    assert "SmolLM2" in load_recipe("demo.yaml").model.name

@@ -105,7 +105,7 @@ def test_32_clients_get_the_answers_of_serial_calls(address):
         (b"[" * 100_000, 400, "parsing"),
         (b'{"dialogues": [[["Ann", "\\ud800"]]], "\\ud800": NaN}', 422, "string"),
         ({"dialogues": [[{"speaker": "Ann"}]]}, 422, "dialogues.0.turns.0.text: Field required"),
-        ({"dialogues": [[("Ann", "word " * 5000)]]}, 422, "does not fit"),
+        ({"dialogues": [[("Ann", "word " * 25_000)]]}, 422, "at most 100000"),
         ({"dialogues": [[("Ann", "Hi")] * 1001]}, 413, "limit is 1,000"),
         (b" " * (2**20 + 1), 413, "1,048,576 bytes"),
         (iter([b" " * 2**20] * 20), 413, "1,048,576 bytes"),
@@ -267,21 +267,21 @@ def test_a_stalled_client_does_not_keep_the_server_from_stopping(plain_run):
             server.kill()
 
 
-def test_refused_requests_take_little_memory_and_keep_none(plain_run):
+def test_refused_and_long_requests_take_little_memory_and_keep_none(plain_run):
     zeros = {"dialogues": [[0] * 300_000]}
     with in_this_process(Batcher(EmotionRecognizer.from_pretrained(plain_run), 4)) as address:
 
-        def refuse(number):
+        def shorten(number):
             long = {"dialogues": [[{"speaker": "Ann", "text": f"{number} " + "q z " * 22_000}]]}
-            assert call(f"{address}/predict", long)[0] == 422
+            assert call(f"{address}/predict", long)[1]["predictions"][0][0]["shortened"]
 
-        refuse(0)
+        shorten(0)
         tracemalloc.start()
         try:
             assert call(f"{address}/predict", zeros)[0] == 422
             peak = tracemalloc.get_traced_memory()[1]
             for number in range(1, 11):
-                refuse(number)
+                shorten(number)
             gc.collect()
             kept = tracemalloc.get_traced_memory()[0]
         finally:

@@ -64,3 +64,8 @@ def _table(path: Path, texts: str, labels: str) -> Table:
             for index, (text, code) in enumerate(zip(turns, codes, strict=True))
         ]
     return Table.of_turns(path, rows, "line")
+
+
+def is_zip(path: Path) -> bool:
+    with open_archive(path) as archive:
+        return any(Path(name).name in TEXT_FILES for name in archive.namelist())

@@ -6,6 +6,7 @@ from typing import Any
 from ...core.errors import UserError
 from ..table import Row, Table
 from . import iemocap
+from .chats import is_list_of
 
 IEMOCAP = ("happy", "sad", "neutral", "angry", "excited", "frustrated")
 MELD = ("neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger")
@@ -13,7 +14,11 @@ MELD = ("neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger")
 
 def is_dataset(document: Any) -> bool:
     first = next(iter(document.values()), None) if isinstance(document, dict) else None
-    return isinstance(first, dict) and "sentences" in first
+    return (
+        isinstance(first, dict)
+        and "sentences" in first
+        and not is_list_of(first.get("labels"), str)
+    )
 
 
 def from_dataset(path: Path, document: Any) -> Table:

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic_core import from_json
 
 from ...core.errors import UserError
-from ..columns import USUAL_NAMES, key
+from ..columns import USUAL_NAMES, key, recognise
 from ..settings import Columns, SourceSettings
-from ..table import Row, Table
+from ..table import JOIN, Row, Table
 from ..text import check_size, lines
-from .chats import TURN_LISTS, Chats, is_list_of
+from .chats import TURN_LISTS, Chats, Record, is_list_of
 
 MAX_NESTING = 200  # pydantic-core's limit
 
@@ -35,13 +35,36 @@ def json_lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
             yield number, parse_json(f"{path}, line {number}", line)
 
 
-def json_records(document: Any) -> Iterator[tuple[int, Any]]:
-    """A document's records: its list, a list under its one wrapping key, or itself."""
-    if isinstance(document, dict) and not any(key(name) in TURN_LISTS for name in document):
-        lists = [value for value in document.values() if is_list_of(value, dict)]
-        if len(lists) == 1:
-            document = lists[0]
-    return enumerate(document if isinstance(document, list) else [document], 1)
+def json_records(document: Any) -> Iterable[tuple[int | str, Any]]:
+    """A document's records: its list, the rows of one of pandas' layouts, or itself."""
+    if isinstance(document, dict):
+        values = list(document.values())
+        if is_list_of(document.get("columns"), str) and is_list_of(document.get("data"), list):
+            document = [
+                dict(zip(document["columns"], row, strict=False)) for row in document["data"]
+            ]
+        elif is_list_of(values, dict) and all(
+            name.isdigit() for column in values for name in column
+        ):
+            rows = dict.fromkeys(row for column in values for row in column)
+            document = [
+                {name: column.get(row) for name, column in document.items()} for row in rows
+            ]
+        elif (
+            is_list_of(values, dict)
+            and all(map(str.isdigit, document))
+            and not any(list in map(type, row.values()) for row in values)
+        ):
+            document = values
+        elif (
+            is_list_of(values, list)
+            and len(set(map(len, values))) == 1
+            and not is_list_of(values[0], dict)
+            and "dialogue"
+            in recognise([name for name in document if key(name) not in TURN_LISTS], Columns())
+        ):
+            document = [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    return enumerate(document, 1) if isinstance(document, list) else [("", document)]
 
 
 def parquet_records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -81,35 +104,54 @@ def hub_records(name: str, settings: SourceSettings) -> dict[str, Iterator[tuple
     return {str(split): records(part) for split, part in parts.items()}
 
 
+def unfolded(
+    name: str, records: Iterable[tuple[int | str, Any]], unit: str, settings: SourceSettings
+) -> Iterator[tuple[int | str, Record | None]]:
+    """Each turn with its place. None stands between two chats that times do not keep apart."""
+    chats = Chats(settings)
+    for number, record in records:
+        try:
+            for place, turns in chats.conversations(record, number):
+                if place and chats.timed:
+                    yield number, None
+                for index, turn in enumerate(turns, 1):
+                    yield f"{number or 1}, {place} {index}" if place else number or 1, turn
+        except ValueError as error:
+            raise UserError(f"{name}, {unit} {number or 1}: {error}") from error
+
+
 def records_table(
-    name: str, records: Iterable[tuple[int, Any]], unit: str, columns: Columns
+    name: str, records: Iterable[tuple[int | str, Any]], unit: str, settings: SourceSettings
+) -> Table:
+    return table_of(name, unfolded(name, records, unit, settings), unit, settings.columns)
+
+
+def table_of(
+    name: str, turns: Iterable[tuple[int | str, Record | None]], unit: str, columns: Columns
 ) -> Table:
     header: list[str] = []
     places: dict[str, int] = {}  # by each spelling of a field
     rows: list[Row] = []
-    chats = Chats(columns)
     roles = {*chain(*USUAL_NAMES.values()), *(key(name) for _, name in columns if name)}
-    for number, record in records:
-        try:
-            turns = chats.turns(record, number)
-        except ValueError as error:
-            raise UserError(f"{name}, {unit} {number}: {error}") from error
-        for turn in turns:
-            for field in turn:
-                if field not in places:
-                    # Only a role's name may be spelt in several ways, and not in one record.
-                    same = (
-                        place
-                        for place, other in enumerate(header)
-                        if key(other) == key(field) and other not in turn
-                    )
-                    places[field] = next(same, len(header)) if key(field) in roles else len(header)
-                    if places[field] == len(header):
-                        header.append(field)
-            cells: list[object] = [None] * len(header)
-            for field, value in turn.items():
-                cells[places[field]] = value
-            rows.append((number, cells))
+    for number, turn in turns:
+        if turn is None:
+            rows.append((number, JOIN))
+            continue
+        for field in turn:
+            if field not in places:
+                # Only a role's name may be spelt in several ways, and not in one record.
+                same = (
+                    place
+                    for place, other in enumerate(header)
+                    if key(other) == key(field) and other not in turn
+                )
+                places[field] = next(same, len(header)) if key(field) in roles else len(header)
+                if places[field] == len(header):
+                    header.append(field)
+        cells: list[object] = [None] * len(header)
+        for field, value in turn.items():
+            cells[places[field]] = value
+        rows.append((number, cells))
     if not rows:
         raise UserError(f"{name} is empty.")
     # Handed over row by row, so that a large file is not held twice.

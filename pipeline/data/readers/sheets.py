@@ -1,33 +1,41 @@
-"""CSV, TSV and xlsx: find the table among titles and notes."""
+"""CSV, TSV and workbooks: find the table among titles and notes."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
-from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
-
-from ...core.errors import UserError, did_you_mean
+from ...core.errors import UserError
 from ..columns import recognise
 from ..settings import Columns, SourceSettings
-from ..table import Row, Table
-from ..text import MAX_UTTERANCE_CHARACTERS, lines, open_archive, read_text
+from ..table import JOIN, Row, Table
+from ..text import MAX_UTTERANCE_CHARACTERS, lines, read_text
+from .workbooks import WORKBOOKS, read_workbook
 
 SEPARATORS = ",;\t|"
-HEAD_ROWS = 50
+HEAD_ROWS, SAMPLE_ROWS = 50, 1000
 HEAD_CHARACTERS = 100_000
 
 Head = Sequence[Sequence[object]]
 
 
 def read_sheet(path: Path, settings: SourceSettings) -> Table:
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, settings)
-    text = read_text(path, settings.encoding)
+    return text_table(path, read_text(path, settings.encoding), settings)
+
+
+def has_known_header(text: str, columns: Columns) -> bool:
+    first = (list(islice(_parse(text[:HEAD_CHARACTERS], mark, False), 5)) for mark in SEPARATORS)
+    return any(
+        len(recognise([cell[:100] for cell in row], columns)) >= 2 for rows in first for row in rows
+    )
+
+
+def text_table(path: Path, text: str, settings: SourceSettings) -> Table:
     heads = {
         separator: list(islice(_parse(text[:HEAD_CHARACTERS], separator, False), HEAD_ROWS))
         for separator in SEPARATORS
@@ -39,7 +47,7 @@ def read_sheet(path: Path, settings: SourceSettings) -> Table:
         rows: Iterator[Row] = enumerate((line.split("\t") for line in lines(text)), 1)
     else:
         rows = _csv_rows(path, _without_spaces_after_quotes(text, separator), separator)
-    return _table(str(path), head, rows, settings.columns)
+    return _table(str(path), rows, settings.columns)
 
 
 def _is_unquoted(text: str, header: int) -> bool:
@@ -80,23 +88,10 @@ def _csv_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
 
 
 def _read_workbook(path: Path, settings: SourceSettings) -> Table:
-    open_archive(path).close()
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = book.sheet_names
-            if settings.sheet and settings.sheet not in names:
-                raise UserError(
-                    f'{path} has no sheet "{settings.sheet}", only {", ".join(names)}.'
-                    + did_you_mean(settings.sheet, names)
-                )
-            wanted = [settings.sheet] if settings.sheet else names
-            sheets = {
-                name: _sheet_cells(book.get_sheet_by_name(name, load_merged_cells=True))
-                for name in wanted
-            }
-    except CalamineError as error:
-        raise UserError(f"{path} is not a readable workbook: {error}") from error
+    sheets, refusal = read_workbook(path, settings.sheet)
     fits = {name: _likeness(cells[:HEAD_ROWS], settings.columns) for name, cells in sheets.items()}
+    if refusal and not any(known >= 3 for known, *_ in fits.values()):
+        raise refusal
     best = max(fits, key=fits.__getitem__)
     headers = {
         name: cells[_header_row(cells[:HEAD_ROWS], settings.columns)[1]]
@@ -109,17 +104,7 @@ def _read_workbook(path: Path, settings: SourceSettings) -> Table:
             f"{path} has conversations on several sheets: {', '.join(rivals)}. "
             "Choose one with data.sheet=NAME, or put them on one sheet."
         )
-    cells = sheets[best]
-    return _table(str(path), cells[:HEAD_ROWS], enumerate(cells, 1), settings.columns)
-
-
-def _sheet_cells(sheet: Any) -> list[list[object]]:
-    """A sheet's cells, with a cell that is merged down several rows repeated in each."""
-    cells: list[list[object]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in cells[top + 1 : bottom + 1]:
-            row[left : left + 1] = cells[top][left : left + 1]
-    return cells
+    return _table(str(path), enumerate(sheets[best], 1), settings.columns)
 
 
 def _filled(cells: Sequence[object]) -> int:
@@ -136,7 +121,10 @@ def _header_row(head: Head, columns: Columns) -> tuple[int, int]:
         return max(known), known.index(max(known))
     filled = [_filled(row) for row in head]
     usual = Counter(count for count in filled if count > 1).most_common(1)
-    index = next((i for i, count in enumerate(filled) if count >= (usual or [(1, 0)])[0][0]), 0)
+    full = (usual or [(1, 0)])[0][0]
+    # A header may leave one cell blank, as pandas does over its index.
+    gaps = [full > 3 or (len(row) > 2 and not str(row[0]).strip()) for row in head]
+    index = next((i for i, count in enumerate(filled) if count + gaps[i] >= full), 0)
     return (known[index] if head else 0), index
 
 
@@ -147,11 +135,51 @@ def _likeness(head: Head, columns: Columns) -> tuple[int, int, int]:
     return _header_row(head, columns)[0], count, width
 
 
-def _table(name: str, head: Head, rows: Iterator[Row], columns: Columns) -> Table:
+def _table(name: str, rows: Iterator[Row], columns: Columns) -> Table:
+    first = list(islice(rows, SAMPLE_ROWS))
+    head = [cells for _, cells in first]
     if not any(map(_filled, head)):
         raise UserError(f"{name} is empty.")
-    _, index = _header_row(head, columns)
+    known, index = _header_row(head[:HEAD_ROWS], columns)
     header = [str(cell) for cell in head[index]]
-    # Files that were joined end to end repeat their header.
-    body = (row for row in islice(rows, index + 1, None) if row[1] != header)
+    sample = [row for row in head[index + 1 :] if row != header]
+    if known < 2 and any(
+        a == b and a.strip() for row in sample for a, b in zip(header, row, strict=False)
+    ):
+        raise UserError(
+            f"{name} has no header: its first row looks like a turn. Add a first row that names "
+            "the columns, such as speaker, text and label."
+        )
+    # Files that were joined end to end repeat their header, perhaps with a byte-order mark.
+    marked = [f"\ufeff{header[0]}", *header[1:]]
+    body: Iterable[Row] = (
+        (number, JOIN if cells in (header, marked) else cells)
+        for number, cells in chain(first[index + 1 :], rows)
+    )
+    if _has_blocks(header, sample, columns):
+        return Table(name, ["dialogue_id", *header], _numbered_blocks(body))
     return Table(name, header, body)
+
+
+def _has_blocks(header: list[str], sample: Head, columns: Columns) -> bool:
+    """Whether blank rows part the dialogues, and no column could."""
+    found = recognise(header, columns)
+    blocks = [
+        list(rows) for filled, rows in groupby(sample, lambda row: _filled(row) > 0) if filled
+    ]
+    pairs = [pair for block in blocks for pair in pairwise(block)]
+    if columns.dialogue or "dialogue" in found or len(blocks) < 2 or 2 * len(pairs) < len(blocks):
+        return False
+    others = set(range(len(header))) - set(found.values())
+    return not any(
+        2 * sum(_filled(a[n : n + 1]) and a[n : n + 1] == b[n : n + 1] for a, b in pairs)
+        > len(pairs)
+        for n in others
+    )
+
+
+def _numbered_blocks(rows: Iterable[Row]) -> Iterator[Row]:
+    block = 0
+    for filled, some in groupby(rows, lambda row: _filled(row[1]) > 0):
+        block += filled
+        yield from ((number, [block, *cells]) for number, cells in some if filled)

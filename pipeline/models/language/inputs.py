@@ -29,7 +29,7 @@ class InputPipeline:
             else ChatFrame.of(self.tokenizer, chat=False)
         )
         encoder = ChatEncoder(self.tokenizer, frame)
-        self.builder = PromptBuilder(manifest.prompt, manifest.labels, encoder)
+        self.builder = PromptBuilder(manifest.prompt, manifest.labels, encoder, shorten=True)
         self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
         self.asker = Asker(manifest.knowledge, piecemeal=True)
         self.encoder = Encoder(manifest.retrieval)

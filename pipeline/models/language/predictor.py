@@ -102,6 +102,7 @@ class LanguagePredictor(Predictor):
             | {
                 "demonstrations": list(prompt.demonstrations),
                 "knowledge": known,
+                "shortened": prompt.shortened,
                 "knowledge_missing": prompt.notes.lack(self.manifest.knowledge, turn, speaker),
             }
         )
