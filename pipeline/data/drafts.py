@@ -25,7 +25,7 @@ UNNAMED_SPEAKER, UNKNOWN_SPEAKER = "Speaker", "Unknown"
 MOST_MENDED = 0.2  # of the rows. Past that share, the column is probably the wrong one
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum(me|a)?|gesamt\w*|count|итого|[合总][计計]")
-OFFSETS = ("timestamp", "starttime", "ts")  # in these columns a small number is a time too
+VAGUE = ("time", "sent", "created")  # in these columns a small number may be a duration or a flag
 
 
 class Line(NamedTuple):
@@ -177,7 +177,7 @@ class Drafts:
         """By the first row. An id such as talk3_F007 is no turn number, and 12.5 may be no time."""
         names = {role: key(self.table.header[place]) for role, place in self.found.items()}
         is_number = re.fullmatch(r"\s*-?[\d.]+\s*", turn)
-        offset = names.get("time") in OFFSETS and read_position(time) is not None
+        offset = names.get("time") not in VAGUE and read_position(time) is not None
         if "turn" in names and (is_number or self.columns.turn or not names["turn"].endswith("id")):
             self.order, self.timed = "turn", is_time(turn)
         elif "time" in names and (self.columns.time or not time.strip() or is_time(time) or offset):

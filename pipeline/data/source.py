@@ -136,10 +136,7 @@ def _read_file(path: Path, settings: SourceSettings) -> Table:
     if suffix == ".parquet":
         rows = records.parquet_records(path)
         return records.records_table(str(path), rows, "row", settings)
-    if suffix in (".jsonl", ".ndjson"):
-        lines = records.json_lines(path, read_text(path, settings.encoding))
-        return records.records_table(str(path), lines, "line", settings)
-    if suffix == ".json":
+    if suffix in (".json", ".jsonl", ".ndjson"):
         return _read_json(path, settings)
     if suffix in (".vtt", ".srt"):
         return read_captions(path, read_text(path, settings.encoding))
@@ -163,8 +160,9 @@ def _read_file(path: Path, settings: SourceSettings) -> Table:
 
 def _read_json(path: Path, settings: SourceSettings) -> Table:
     text = read_text(path, settings.encoding)
-    # A value that ends a line with no comma after it, and then another: JSON Lines by another name.
-    if re.match(r"\s*+[{\[].*[}\]][ \t\r]*\n\s*[{\[]", text):
+    # The name may be wrong either way. One whole value after another is JSON Lines.
+    is_lines = re.match(r"\s*+[{\[].*[}\]][ \t\r]*\n\s*[{\[]", text)
+    if is_lines or (file_kind(path) != ".json" and not re.match(r"\s*+[{\[][ \t\r]*\n", text)):
         return records.records_table(str(path), records.json_lines(path, text), "line", settings)
     document = records.parse_json(path, text)
     try:

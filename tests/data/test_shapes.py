@@ -298,3 +298,10 @@ def test_any_json_or_text_ends_in_rows_or_a_clear_error(value, text):
             assert all(said for talk in read(name, content) for turn in talk for said in turn)
     with suppress(ValueError):
         assert all(message.text for message in Chat.model_validate(value).turns)
+
+
+def test_a_spreadsheets_day_numbers_are_times_and_an_array_may_be_called_jsonl():
+    lines = [[*HEADER, "date"], [1, "A", "x", 46095.5], [1, "B", "y", 46095.25]]
+    assert read("f.csv", table(lines)) == [[("B", "y"), ("A", "x")]]
+    array = json.dumps([dict(zip(HEADER, line, strict=False)) for line in lines[1:]], indent=1)
+    assert read("f.jsonl", array) == [[("A", "x"), ("B", "y")]]
