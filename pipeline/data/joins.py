@@ -2,6 +2,7 @@
 
 import logging
 from bisect import bisect
+from dataclasses import replace
 from itertools import groupby, pairwise
 
 from .drafts import Draft, Drafts, Line
@@ -22,11 +23,13 @@ def separate(drafts: Drafts) -> list[Draft]:
         for draft in whole:
             if len({line.position for line in draft.lines}) < len(draft.lines) and not joins:
                 draft.lines = list({_said(x): x for x in reversed(draft.lines)}.values())[::-1]
+    if joins:
+        whole = [
+            part for draft in whole for part in _parts(draft, joins, drafts, draft is whole[0])
+        ]
     if repeated := before - sum(len(draft.lines) for draft in whole):
         log.warning("%s: %d turns stand twice, and count once.", drafts.table.name, repeated)
-    if not joins:
-        return whole
-    return [part for draft in whole for part in _parts(draft, joins, drafts, draft is whole[0])]
+    return whole
 
 
 def _silent_joins(drafts: Drafts) -> list[int]:
@@ -66,6 +69,14 @@ def _drop_repeat(draft: Draft, shortest: int) -> bool:
 def _parts(draft: Draft, joins: list[int], drafts: Drafts, is_first: bool) -> list[Draft]:
     parts = [list(some) for _, some in groupby(draft.lines, lambda line: bisect(joins, line.row))]
     restart = drafts.settings.ids_restart
+    if drafts.timed and parts[1:]:
+        # Exports of periods that overlap have some turns in common, to the very time.
+        seen, lines = set[object](), []
+        for part in parts:
+            lines += [line for line in part if _said(line) not in seen]
+            seen.update(map(_said, part))
+        if len(lines) < len(draft.lines):
+            return [replace(draft, lines=lines)]
     if len(parts) == 1 or restart is False:
         return [draft]
     if drafts.order == "turn" and not drafts.timed:

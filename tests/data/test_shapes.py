@@ -305,3 +305,18 @@ def test_a_spreadsheets_day_numbers_are_times_and_an_array_may_be_called_jsonl()
     assert read("f.csv", table(lines)) == [[("B", "y"), ("A", "x")]]
     array = json.dumps([dict(zip(HEADER, line, strict=False)) for line in lines[1:]], indent=1)
     assert read("f.jsonl", array) == [[("A", "x"), ("B", "y")]]
+
+
+def test_replies_and_other_lists_inside_messages_lose_no_turn():
+    first, second, third, fourth = messages([("A", "w"), ("B", "x"), ("A", "y"), ("B", "z")])
+    thread = [first | {"items": [{"sku": 1}]}, second | {"replies": [third]}, fourth]
+    turns = [("A", "w"), ("B", "x"), ("A", "y"), ("B", "z")]
+    assert read("f.json", {"messages": thread}) == [turns]
+    assert read("f.json", {"posts": thread}) == [turns[:1], turns[1:3], turns[3:]]
+
+
+def test_exports_of_overlapping_periods_count_each_turn_once():
+    lines = [[1, "AB"[n % 2], f"turn {n}", f"2026-03-0{n + 1}"] for n in range(5)]
+    header = [*HEADER, "date"]
+    found = read("f.csv", table([header, *lines[:3], header, *lines[1:]]))
+    assert found == [[(who, text) for _, who, text, _ in lines]]

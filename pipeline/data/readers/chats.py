@@ -66,13 +66,7 @@ class Chats:
     def find(self, node: Any, name: str = "messages") -> list[Found]:
         """`name` is the key under which the node stands."""
         if isinstance(node, list):
-            inner = [
-                replace(chat, path=(index, *chat.path))
-                for index, item in enumerate(node, 1)
-                if isinstance(item, list | dict)
-                for chat in self.find(item, "")
-            ]
-            return inner or ([Found(node)] if self._holds_messages(node, name) else [])
+            return self._find_in_list(node, name)
         if not isinstance(node, dict):
             return []
         if turns := self._side_by_side(node):
@@ -85,12 +79,13 @@ class Chats:
                 if f not in used and not (isinstance(v, list) and self._is(f, "text"))
             }
             return [Found(turns, (), rest)]
+        is_turn = self._is_message(node)  # whose `items` or `data` wrap no table
         found = {
             f: chats
             for f, value in node.items()
             if isinstance(value, list | dict)
             and key(f) not in QUOTED
-            and (chats := self.find(value, f))
+            and (chats := self.find(value, "" if is_turn and key(f) in WRAPPERS else f))
         }
         if len(found) > 1:
             found = self._choose(node, found)
@@ -106,6 +101,20 @@ class Chats:
             for f, chats in found.items()
             for chat in chats
         ]
+
+    def _find_in_list(self, items: list[Any], name: str) -> list[Found]:
+        below = [self.find(item, "") for item in items]
+        if not any(below):
+            return [Found(items)] if self._holds_messages(items, name) else []
+        # Beside posts that have replies, a post with none is a conversation too.
+        below = [
+            b or [Found([item])] * self._is_message(item)
+            for item, b in zip(items, below, strict=True)
+        ]
+        chats = [replace(c, path=(n, *c.path)) for n, some in enumerate(below, 1) for c in some]
+        if key(name) in ("messages", "turns") and any(map(self._is_message, items)):
+            return [Found([message for chat in chats for message in chat.messages])]  # threads
+        return chats
 
     def _choose(self, node: Record, found: dict[str, list[Found]]) -> dict[str, list[Found]]:
         """Of several fields with messages: the named one, or all if the fields are ids."""
