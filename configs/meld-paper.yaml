@@ -8,3 +8,5 @@ prompt:
   order: paper
   window: 5
   stride: 1
+train:
+  lora_dropout: 0.05

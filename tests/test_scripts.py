@@ -8,11 +8,13 @@ SCRIPTS = Path(__file__).parent.parent / "scripts"
 
 
 def test_the_gpu_check_passes_at_toy_size_with_every_contender_and_no_download():
-    arguments = [sys.executable, SCRIPTS / "gpu_check.py", "--models", "Qwen3-8B", "--json", "out"]
+    arguments = [sys.executable, SCRIPTS / "gpu_check.py", "--json", "out", "--only"]
+    arguments += ["train", "reference", "trl", "train_paper", "trl_default"]
+    arguments += ["predict", "generate", "forward"]
     alone = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1", "HF_HOME": "empty"}
     done = subprocess.run(arguments, env=alone, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    found = json.loads(Path("out").read_text())["models"]["Qwen3-8B"]
+    found = json.loads(Path("out").read_text())
     tokens = {name: row["tokens_an_utterance"] for name, row in found["contenders"].items()}
     assert tokens["train"] < tokens["train_paper"] < tokens["trl"] < tokens["reference"]
     assert len(found["ratios"]) == 6 and "total: " in done.stdout

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Item = TypeVar("Item")
 
 # The other ranks wait while rank 0 writes knowledge. If it dies, the launcher ends them.
 TIMEOUT = timedelta(days=14)
@@ -50,7 +49,7 @@ class ProcessGroup:
         gc.collect()
         state.destroy_process_group()
 
-    def shard(self, items: Sequence[Item]) -> Sequence[Item]:
+    def shard[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         """This rank's part of the items. It may be empty."""
         start, stop = (len(items) * r // self.world_size for r in (self.rank, self.rank + 1))
         return items[start:stop]
@@ -63,7 +62,7 @@ class ProcessGroup:
             torch.distributed.all_reduce(values)
         return values
 
-    def broadcast(self, value: Item) -> Item:
+    def broadcast[Item](self, value: Item) -> Item:
         """The main process's value, on every rank."""
         box = [value]
         if self.world_size > 1:

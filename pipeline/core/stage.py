@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .resource_errors import USE_LESS
 
-AnyRecipe = TypeVar("AnyRecipe", contravariant=True)
-
 
 @dataclass(frozen=True)
-class Stage(Generic[AnyRecipe]):
+class Stage[AnyRecipe]:
     """The runner calls `run_stage(inputs, out, **arguments)` in `module`.
 
     The arguments, the files in `reads` and the `external_inputs` make up the stage's fingerprint.

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from glob import escape
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from platformdirs import user_cache_path
 from psutil import pid_exists
@@ -20,8 +20,6 @@ MANIFEST = "prc_emo.json"  # what makes a folder a model's
 RECIPE, RECORDS = "recipe.yaml", ".stages"  # in a run's folder
 CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # file browsers leave these in any folder
 SAMPLES, SAMPLE_BYTES = 256, 2**18
-
-Value = TypeVar("Value")
 
 
 def cache_folder() -> Path:
@@ -121,7 +119,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def read_typed(path: Path, parse: Callable[[bytes], Value]) -> Value:
+def read_typed[Value](path: Path, parse: Callable[[bytes], Value]) -> Value:
     """A stored file, through the parser of its pydantic model."""
     try:
         return parse(path.read_bytes())

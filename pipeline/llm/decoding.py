@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import DynamicCache
 
-from .attention import TreePattern
-from .likelihood import attention_kernel, takes_trees
+from .attention.patterns import pattern_for, takes_trees
 from .tree import Tokens, build_tree
 
 
@@ -40,9 +39,7 @@ class TreeDecoder:
         self.mask = torch.zeros(len(prompts), 1, 1, self.length + room).to(device, model.dtype)
         self.mask[:, 0, 0, : self.length].masked_fill_(~present, -torch.inf)
         self.memory: dict[int, Tensor] = {}  # by layer: [2, rows, heads, tokens, width]
-        in_tree = TreePattern(
-            torch.tensor(tree.ends, device=device), model.dtype, attention_kernel(model)
-        )
+        in_tree = pattern_for(model, torch.tensor(tree.ends))
 
         def remember(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
             _, heads, _, width = key.shape

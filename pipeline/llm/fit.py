@@ -16,7 +16,7 @@ from .settings import ModelSettings
 WORKING_MEMORY = 2 * GIB
 WORKING_SHARE = 0.3
 LARGEST_CPU_MODEL = 2e9
-FOUR_BIT_BYTES = 0.516  # a weight, with its share of the scales
+FOUR_BIT_BYTES = 0.5625  # a weight, with its share of a float32 scale for every 64
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from . import attention
-from .cpu.batch_invariant import BatchInvariantPattern
-from .cpu.layers import has_cpu_layers, plain_kernel
+from .attention.patterns import Pattern, pattern_for
+from .lean.swap import has_lean_decoder
 from .tree import Nodes, Tokens, build_tree, shared_length
 
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
@@ -49,10 +49,6 @@ class Pass:
     owners: Tensor
     count: int
     known: int = 0  # leading nodes whose keys and values are at hand
-
-
-def takes_trees(model: Any) -> bool:
-    return bool(model.config.get_text_config()._attn_implementation == attention.NAME)
 
 
 def passes(completions: Sequence[Completion], budget: int, share: bool) -> Iterator[Pass]:
@@ -125,34 +121,26 @@ def collate(completions: Sequence[Completion], share: bool, known: int = 0) -> P
 
 
 def log_likelihoods(
-    model: Any,
-    batch: Pass,
-    around: Callable[[attention.Pattern], attention.Pattern] = lambda pattern: pattern,
+    model: Any, batch: Pass, around: Callable[[Pattern], Pattern] = lambda pattern: pattern
 ) -> Tensor:
     """log P(answer | prompt) over the full vocabulary, for each completion of the pass."""
     inner = getattr(model, "module", model)  # through DDP
-    device, tree = inner.get_input_embeddings().weight.device, {}
+    device, tree = inner.get_input_embeddings().weight.device, dict[str, Any]()
+    kept, columns = (batch.columns - batch.known).unique(return_inverse=True)
     if batch.ends is not None:
-        tree["pattern"] = around(_pattern(inner, batch, batch.ends.to(device)))
-    kept, columns = batch.columns.to(device).unique(return_inverse=True)
+        tree["pattern"] = around(pattern_for(inner, batch.ends, batch.position_ids[0], batch.known))
+        if has_lean_decoder(inner):
+            tree["scored"] = pad(kept, (0, -len(kept) % LENGTH_MULTIPLE)).to(device)
+            kept = torch.arange(len(kept))
+    # A copy to a GPU waits for the work before it, so all of them come first.
+    places = [x.to(device) for x in (batch.rows, columns, batch.targets, batch.owners)]
     logits = model(
         input_ids=batch.input_ids[:, batch.known :].to(device),
         position_ids=batch.position_ids[:, batch.known :].to(device),
-        logits_to_keep=kept - batch.known,
+        logits_to_keep=kept.to(device),
         use_cache=False,
         **tree,
     ).logits
-    scores = logits.float().log_softmax(-1)[batch.rows, columns, batch.targets]
-    total: Tensor = scores.new_zeros(batch.count).index_add(0, batch.owners.to(device), scores)
+    scores = logits.float().log_softmax(-1)[tuple(places[:3])]
+    total: Tensor = scores.new_zeros(batch.count).index_add(0, places[3], scores)
     return total
-
-
-def attention_kernel(model: Any) -> attention.Kernel:
-    return plain_kernel if has_cpu_layers(model) else attention.fused_kernel
-
-
-def _pattern(model: Any, batch: Pass, ends: Tensor) -> attention.Pattern:
-    dtype = model.get_input_embeddings().weight.dtype
-    if dtype == torch.bfloat16 and has_cpu_layers(model) and not torch.is_grad_enabled():
-        return BatchInvariantPattern(ends, batch.position_ids[0], batch.known)
-    return attention.TreePattern(ends, dtype, attention_kernel(model), batch.known)

@@ -10,13 +10,13 @@ from transformers import AttentionInterface, AutoConfig, AutoTokenizer, BitsAndB
 from transformers.utils.hub import resolve_revision
 
 from ..core.hardware import Machine
-from . import attention
 from .architecture import language_model_loader, suits_trees
-from .cpu.layers import use_cpu_layers
+from .attention import patterns
 from .hub import fetching
+from .lean.swap import use_lean_layers
 from .settings import ModelSettings
 
-AttentionInterface.register(attention.NAME, attention.pattern_attention)
+AttentionInterface.register(patterns.NAME, patterns.pattern_attention)
 # On import it warns of the Hub kernel that we keep it from fetching.
 logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
@@ -66,7 +66,7 @@ def load_base_model(settings: ModelSettings, machine: Machine, longest: float = 
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     if suits_trees(config, longest):
-        model.get_decoder().set_attn_implementation(attention.NAME)
-    if machine.device == "cpu" and settings.cpu_layers:
-        use_cpu_layers(model)
+        model.get_decoder().set_attn_implementation(patterns.NAME)
+    if settings.lean_layers:
+        use_lean_layers(model, patterns.takes_trees(model))
     return model

@@ -8,7 +8,9 @@ import torch
 
 from ..core.hardware import GIB
 from .architecture import layer_shapes
-from .attention import GPU_BLOCK
+from .attention.blocks import GPU_BLOCK
+from .attention.patterns import takes_trees, uses_flash_attention
+from .lean.swap import has_lean_decoder
 
 # Each pass repeats the history that its turns share, so larger ones waste less, up to about here.
 LARGEST_PASS = {"cpu": 4096, "cuda": 8192}
@@ -21,12 +23,6 @@ BYTES_PER_ADAPTER_WEIGHT = 14
 
 
 @dataclass(frozen=True)
-class Budget:
-    tokens_per_pass: int
-    checkpointing: bool
-
-
-@dataclass(frozen=True)
 class TokenCost:
     """Bytes that each token of a pass takes, with 16-bit activations."""
 
@@ -36,41 +32,62 @@ class TokenCost:
     logits: int  # at a token whose successor is scored
 
     @classmethod
-    def of(cls, config: Any, longest: int) -> "TokenCost":
+    def of(cls, config: Any, longest: int, lean: bool = False, flash: bool = False) -> "TokenCost":
+        """`lean` is for the lean decoder layer, and `flash` for FlashAttention."""
         config = config.get_text_config()
         hidden, shapes = config.hidden_size, map(astuple, layer_shapes(config))
         queries, keys, inner = map(max, zip(*shapes, strict=True))
-        norms = 4 * (2 * hidden + queries + keys)  # their inputs, in float32
-        adapters = 3 * (5 * hidden + queries + inner)  # each one's input and dropout mask
-        feed_forward = 2 * 3 * inner
-        # Queries and output, and for each block its own copy of the keys and values that it sees.
-        attention = 2 * queries * (3 + 2 * (1 + longest / GPU_BLOCK))
-        layer = round(norms + adapters + feed_forward + attention)
-        return cls(layer, config.num_hidden_layers, hidden, 14 * config.vocab_size)
+        # Without FlashAttention, each block keeps its own copy of the keys and values that it sees.
+        copies = keys if flash else queries * (1 + longest / GPU_BLOCK)
+        attention = 2 * (2 * queries + 2 * copies + (0 if flash else queries))
+        if lean:
+            head_norms = (queries + keys) * (config.model_type == "qwen3")
+            rest = 2 * (2 * hidden + head_norms + 2 * inner)
+        else:
+            norms = 4 * (2 * hidden + queries + keys)  # their inputs, in float32
+            adapters = 3 * (5 * hidden + queries + inner)  # each one's input and dropout mask
+            rest = norms + adapters + 2 * 3 * inner
+        return cls(
+            round(attention + rest), config.num_hidden_layers, hidden, 14 * config.vocab_size
+        )
 
-    def training(self, checkpointing: bool, scored_share: float) -> float:
-        """With checkpointing each layer keeps its input alone. One at a time has gradients."""
-        kept = self.layers * (2 * self.hidden if checkpointing else self.layer)
+    @classmethod
+    def of_model(cls, model: Any, longest: int) -> "TokenCost":
+        flash = takes_trees(model) and uses_flash_attention(model)
+        return cls.of(model.config, longest, has_lean_decoder(model), flash)
+
+    def training(self, checkpointed: int, scored_share: float) -> float:
+        """A checkpointed layer keeps its input alone. One layer at a time has gradients."""
+        kept = checkpointed * 2 * self.hidden + (self.layers - checkpointed) * self.layer
         return kept + 2 * self.layer + scored_share * self.logits
 
-    def budget(
-        self,
-        room: float,
-        longest: int,
-        scored_share: float,
-        largest: int,
-        checkpointing: bool | None,
-    ) -> Budget:
-        """Checkpointing repeats the forward pass. It stays off if a pass then holds two of the
-        longest prompts, for the history that passes repeat costs less than that.
+
+@dataclass(frozen=True)
+class Budget:
+    """How large a training pass may be, and how many layers it must then checkpoint."""
+
+    cost: TokenCost
+    room: float
+    scored_share: float
+    checkpointing: bool | None = None  # all layers or none, if the user has chosen
+
+    def fitting(self, checkpointed: int) -> int:
+        return int(self.room / self.cost.training(checkpointed, self.scored_share))
+
+    def checkpointed_layers(self, tokens: int) -> int:
+        layers = self.cost.layers
+        if self.checkpointing is not None:
+            return layers * self.checkpointing
+        return next((count for count in range(layers) if tokens <= self.fitting(count)), layers)
+
+    def tokens_per_pass(self, longest: int, largest: int) -> int:
+        """As many as fit without checkpointing, which repeats a layer's forward pass.
+
+        But a pass holds two of the longest prompts if it can. With less, the history that passes
+        repeat would cost more than checkpointing does.
         """
-
-        def fitting(checkpointing: bool) -> int:
-            return int(min(room / self.training(checkpointing, scored_share), largest))
-
-        if checkpointing is None:
-            checkpointing = fitting(False) < min(2 * longest, largest)
-        return Budget(max(fitting(checkpointing), 1), checkpointing)
+        wanted = min(2 * longest, largest)
+        return max(min(self.fitting(self.checkpointed_layers(wanted)), largest), 1)
 
 
 def room_for_passes(model: Any, trained: int = 0) -> float:
@@ -87,21 +104,11 @@ def room_for_passes(model: Any, trained: int = 0) -> float:
 
 
 def training_budget(
-    model: Any,
-    longest: int,
-    scored_share: float,
-    tokens_per_pass: int | None,
-    checkpointing: bool | None,
+    model: Any, longest: int, scored_share: float, checkpointing: bool | None
 ) -> Budget:
-    """Choose the pass size and checkpointing from free memory, unless the user has set them."""
     trained = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
-    cost, room = TokenCost.of(model.config, longest), room_for_passes(model, trained)
-    if tokens_per_pass is None:
-        largest = LARGEST_PASS[model.device.type]
-        return cost.budget(room, longest, scored_share, largest, checkpointing)
-    if checkpointing is None:
-        checkpointing = max(tokens_per_pass, longest) * cost.training(False, scored_share) > room
-    return Budget(tokens_per_pass, checkpointing)
+    room = room_for_passes(model, trained)
+    return Budget(TokenCost.of_model(model, longest), room, scored_share, checkpointing)
 
 
 def scoring_budget(model: Any, longest: int) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .attention import Pattern
+from .attention.patterns import Pattern
 from .tree import Tokens, shared_length
 
 

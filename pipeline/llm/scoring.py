@@ -16,7 +16,8 @@ from ..core.distributed import SINGLE_PROCESS, ProcessGroup
 from ..core.errors import UserError
 from ..core.hardware import side_by_side
 from ..core.progress import progress_bar
-from .likelihood import Completion, collate, log_likelihoods, passes, takes_trees
+from .attention.patterns import takes_trees
+from .likelihood import Completion, collate, log_likelihoods, passes
 from .prefix_cache import PrefixCache
 from .tree import Tokens
 

@@ -16,9 +16,9 @@ class ModelSettings(Section):
     quantization: Literal["nf4"] | None = None
     tokens_per_pass: int | None = Field(default=None, ge=1)  # None: from free memory
     check_fit: bool = True
-    cpu_layers: bool = True
+    lean_layers: bool = True
 
-    operational = {"tokens_per_pass", "check_fit", "cpu_layers"}  # noqa: RUF012
+    operational = {"tokens_per_pass", "check_fit", "lean_layers"}  # noqa: RUF012
 
     @field_validator("name")
     @classmethod

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
@@ -54,11 +54,7 @@ class CommonSettings(Section):
         return name
 
 
-Settings = TypeVar("Settings", bound=CommonSettings)
-Saved = TypeVar("Saved", bound=Manifest)
-
-
-def train_stage(
+def train_stage[Settings: CommonSettings](
     module: str, arguments: Callable[[Settings], dict[str, Any]], *reads: str, **more: Any
 ) -> Stage[Settings]:
     """A family's `arguments` and `reads` are added to those that all training has."""
@@ -72,7 +68,7 @@ def train_stage(
     return Stage("train", module, all_arguments, reads, writes, editable=(f"model/{CARD}",), **more)
 
 
-class Family(ABC, Generic[Settings, Saved]):
+class Family[Settings: CommonSettings, Saved: Manifest](ABC):
     """Every command loads each family, so its methods import torch only when they are called."""
 
     settings_type: type[Settings]

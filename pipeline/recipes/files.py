@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -20,7 +20,6 @@ from ..data.text import read_text
 from .recipe import Recipe
 
 Values = dict[str, Any]
-Settings = TypeVar("Settings", bound=BaseModel)
 
 PATHS = (
     "output",
@@ -132,7 +131,7 @@ def dotted(flat: Values, folder: Path) -> Values:
     return _anchored(values, folder)
 
 
-def validated(kind: type[Settings], values: Values, name: str) -> Settings:
+def validated[Settings: BaseModel](kind: type[Settings], values: Values, name: str) -> Settings:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -50,6 +50,7 @@ def trainer_arguments(
         ddp_find_unused_parameters=False,
         save_strategy="no",
         logging_steps=10,
+        logging_nan_inf_filter=False,  # it would wait for the GPU at every step
         disable_tqdm=True,
         report_to=report_to,
         **more,

@@ -1,6 +1,5 @@
 """Run every contender on one workload, each in a process of its own, and compare them."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +12,6 @@ from prc_emo.llm.settings import ModelSettings
 
 from .workload import Workload
 
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
-os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-
-CAP_VARIABLE = "PRC_EMO_BENCHMARK_BYTES"  # of GPU memory, for each process
 # A repeat. The baselines are slow, and take an even sample of its utterances.
 STEPS, PREDICTED, SAMPLE = 4, 192, 12
 
@@ -50,6 +43,7 @@ CONTENDERS = {
 }
 RATIOS = {
     "train_vs_reference": ("train", "reference"),
+    "train_vs_unsloth": ("train", "unsloth"),
     "train_vs_trl": ("train", "trl"),
     "train_vs_trl_on_our_prompt": ("train", "trl_default"),
     "paper_prompt_vs_trl": ("train_paper", "trl"),
@@ -78,16 +72,7 @@ def rounds_for(contender: Contender, work: Workload, repeats: int) -> list[Any]:
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
     """In a fresh process, which has its own peak memory and inherits no other's caches."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_capped, function, *arguments).result()
-
-
-def _capped(function: Callable[..., Any], *arguments: Any) -> Any:
-    import torch
-
-    if torch.cuda.is_available() and (cap := os.environ.get(CAP_VARIABLE)):
-        total = torch.cuda.get_device_properties().total_memory
-        torch.cuda.set_per_process_memory_fraction(min(float(cap) / total, 1.0))
-    return function(*arguments)
+        return pool.submit(function, *arguments).result()
 
 
 def _measure(contender: Contender, base: ModelSettings, work: Workload, repeats: int) -> Any:
@@ -102,7 +87,7 @@ def _measure(contender: Contender, base: ModelSettings, work: Workload, repeats:
     try:
         laps = run(base, work, contender.prompt, rounds_for(contender, work, repeats))[1:]
     except torch.OutOfMemoryError:
-        return None
+        return {"error": "out of memory"}
     peak, speeds = peak_gib(), [lap.utterances / lap.seconds for lap in laps]
     # Forward, and for training the gradient of each input. Attention and the adapter are left out.
     operations = (4 if contender.trains else 2) * layer_weights(base.name)
@@ -123,17 +108,19 @@ def contest(
     repeats: int,
     names: Sequence[str],
     apart: Callable[..., Any] = alone,
+    others: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
+    """`others` are contenders that have been measured already."""
     print("| | tokens an utterance | utterances a second | peak GiB | share of matrix rate |")
     print("|---|---|---|---|---|")
-    results = {}
+    results = dict(others or {})
     for name in names:
         results[name] = found = apart(_measure, CONTENDERS[name], base, work, repeats)
         row = (
             "{tokens_an_utterance:.0f} | {utterances_a_second:.2f} | {peak_gib:.1f} | "
             "{share_of_matrix_rate:.0%}".format(**found)
-            if found
-            else "out of memory | | |"
+            if "error" not in found
+            else f"{found['error']} | | |"
         )
         print(f"| {CONTENDERS[name].title} | {row} |", flush=True)
     report = {"ratios": dict(_ratios(results)), "tokens": work.tokens_an_utterance()}
@@ -144,6 +131,6 @@ def contest(
 
 def _ratios(results: dict[str, Any]) -> Iterator[tuple[str, float]]:
     for name, sides in RATIOS.items():
-        ours, theirs = (results.get(side) for side in sides)
+        ours, theirs = (results.get(side, {}).get("utterances_a_second") for side in sides)
         if ours and theirs:
-            yield name, ours["utterances_a_second"] / theirs["utterances_a_second"]
+            yield name, ours / theirs

@@ -14,16 +14,16 @@ from prc_emo.core.storage import bundled
 from prc_emo.data.dialogue import Dialogue, gold_labels
 from prc_emo.data.settings import SourceSettings
 from prc_emo.data.source import read_dialogues
-from prc_emo.llm.memory import BYTES_PER_ADAPTER_WEIGHT, LARGEST_PASS, RESERVE, TokenCost
+from prc_emo.llm.fit import FOUR_BIT_BYTES
+from prc_emo.llm.memory import BYTES_PER_ADAPTER_WEIGHT, RESERVE, Budget, TokenCost
 from prc_emo.prompting.settings import PromptSettings
 from prc_emo.training.settings import TrainSettings
 
 from .workload import FILLER, Workload
 
-# What PyTorch may take of a 24 GB GPU: 24e9 bytes, which leaves the driver its own.
-CARD_BYTES = 24 * 10**9
-NF4_BYTES = 0.516  # four bits, and the twice-quantised scale of each 64 weights
-SCORED_SHARE = 0.1
+# What PyTorch may take of a 24 GB GPU: the rest is the driver's and the display's.
+CARD_BYTES = 22 * GIB
+SCORED_SHARE = 0.02
 SIZES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
 # Architecture, chat template, sizes, vocabulary, and the turns of a dialogue of its benchmark.
 SHAPES = {
@@ -86,7 +86,7 @@ def save_random(config: Any, layers: int, tokenizer: Any, folder: Path) -> None:
 
 
 def estimate(name: str) -> str:
-    """The sums by which training plans its passes, for QLoRA with the longest prompt allowed."""
+    """The sums by which training plans its passes, for QLoRA."""
     config, longest = config_of(name), PromptSettings().max_tokens
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config)
@@ -94,23 +94,20 @@ def estimate(name: str) -> str:
     quantised = sum(layer.weight.numel() for layer in linears)
     adapter = TrainSettings().lora_rank * sum(sum(layer.weight.shape) for layer in linears)
     parts = {
-        "4-bit layers": (quantised, NF4_BYTES),
+        "4-bit layers": (quantised, FOUR_BIT_BYTES),
         "embeddings and head": (model.num_parameters() - quantised, 2),
         "adapter and its training state": (adapter, 4 + BYTES_PER_ADAPTER_WEIGHT),
     }
     fixed = sum(count * size for count, size in parts.values()) + RESERVE
-    cost = TokenCost.of(config, longest)
-    budget = cost.budget(CARD_BYTES - fixed, longest, SCORED_SHARE, LARGEST_PASS["cuda"], None)
-    each = cost.training(budget.checkpointing, SCORED_SHARE)
-    parts["a pass, with checkpointing" if budget.checkpointing else "a pass"] = (
-        budget.tokens_per_pass,
-        round(each),
-    )
+    cost = TokenCost.of(config, longest, lean=True, flash=True)
+    tokens = Budget(cost, CARD_BYTES - fixed, SCORED_SHARE).fitting(0)
+    each = round(cost.training(0, SCORED_SHARE))
+    parts["the largest pass without checkpointing"] = tokens, each
     lines = [
         f"  {title}: {n:,} x {size:,} B = {n * size / GIB:.2f} GiB"
         for title, (n, size) in parts.items()
     ]
-    total = (fixed + budget.tokens_per_pass * each) / GIB
+    total = (fixed + tokens * each) / GIB
     return "\n".join(
         [
             f"Estimate for {name} (a token's layer {cost.layer:,} B, logits {cost.logits:,} B):",

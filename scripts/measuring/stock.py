@@ -25,7 +25,8 @@ from .workload import Workload
 
 Rounds = Sequence[Sequence[int]]  # the utterances of the warm-up, and of each repeat
 
-SETTINGS = TrainSettings()  # the paper's
+SETTINGS = TrainSettings()
+PAPER_DROPOUT = 0.05
 PACKED_ROW, PACKED_ROWS = 2048, 4
 FORWARD_BATCH = 4  # as fast as any of 1, 2, 4 and 12 on a CPU
 
@@ -47,7 +48,9 @@ def load(base: ModelSettings, attention: str) -> Any:
     )
 
 
-def _train(base: ModelSettings, attention: str, rows: Any, **options: Any) -> list[Lap]:
+def _train(
+    base: ModelSettings, attention: str, rows: Any, dropout: float, **options: Any
+) -> list[Lap]:
     """A lap is an optimizer step."""
     machine, model = this_machine(), load(base, attention)
     meter, seen = Meter(model), []
@@ -85,7 +88,7 @@ def _train(base: ModelSettings, attention: str, rows: Any, **options: Any) -> li
             target_modules="all-linear",
             r=SETTINGS.lora_rank,
             lora_alpha=SETTINGS.lora_alpha,
-            lora_dropout=SETTINGS.lora_dropout,
+            lora_dropout=dropout,
         )
         trainer = Counting(
             model=model,
@@ -108,6 +111,7 @@ def train_reference(base: ModelSettings, work: Workload, kind: str, rounds: Roun
         base,
         "sdpa",
         rows,
+        PAPER_DROPOUT,
         packing=True,
         activation_checkpointing=True,
         # A row at a time. TRL would join the four into one, and attend over all of it.
@@ -129,6 +133,7 @@ def train_best(base: ModelSettings, work: Workload, kind: str, rounds: Rounds) -
         base,
         "sdpa" if on_gpu else "eager",
         rows,
+        SETTINGS.lora_dropout,
         activation_checkpointing=on_gpu,  # an 8B model does not fit in 24 GB without
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=len(rounds[0]) // batch,

@@ -1,20 +1,25 @@
 """A prefix tree gives what separate prompts give through the stock model."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM, set_seed
 
 from prc_emo.core.hardware import Machine, this_machine
 from prc_emo.llm.architecture import TREE_TYPES, require_batched_decoding
-from prc_emo.llm.attention import TreePattern
-from prc_emo.llm.cpu.batch_invariant import BatchInvariantPattern
-from prc_emo.llm.cpu.layers import plain_kernel
+from prc_emo.llm.attention import flash
+from prc_emo.llm.attention.batch_invariant import BatchInvariantPattern
+from prc_emo.llm.attention.blocks import BlockPattern, plain_kernel
+from prc_emo.llm.attention.patterns import takes_trees
 from prc_emo.llm.decoding import start_decoding
-from prc_emo.llm.likelihood import Completion, log_likelihoods, passes, takes_trees
+from prc_emo.llm.lean.swap import has_lean_decoder
+from prc_emo.llm.likelihood import Completion, log_likelihoods, passes
 from prc_emo.llm.loading import load_base_model
 from prc_emo.llm.prefix_cache import PrefixCache
 from prc_emo.llm.scoring import LocalScorer, probabilities
@@ -25,7 +30,7 @@ from prc_emo.training.settings import TrainSettings
 from support import EXPERTS, SMALL_MODEL, UNSHARED, save_tiny_model
 
 FLOAT32 = Machine("cpu", torch.float32, 2**34)
-PLAIN = {"qwen2": {}, "qwen3": {}, "llama": {}}
+PLAIN = {"qwen2": {}, "qwen3": {}, "llama": {"attention_bias": True, "mlp_bias": True}}
 ANSWERS = [[5], [6, 7], [6, 8, 9]]
 sequences = st.lists(
     st.lists(st.sampled_from([1, 2, 256, 257]), min_size=1, max_size=12), min_size=1, max_size=12
@@ -34,10 +39,17 @@ sequences = st.lists(
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    return {
-        kind: save_tiny_model(tmp_path_factory.mktemp(kind), kind, **changes)
-        for kind, changes in (PLAIN | UNSHARED).items()
-    }
+    """New models have no bias and norm weights of one, which would hide a fault."""
+    saved = {}
+    for kind, changes in (PLAIN | UNSHARED).items():
+        saved[kind] = save_tiny_model(tmp_path_factory.mktemp(kind), kind, **changes)
+        if kind in PLAIN:
+            model = AutoModelForCausalLM.from_pretrained(saved[kind])
+            for weight in (weight for weight in model.parameters() if weight.ndim == 1):
+                weight.data = weight.data + 0.1 * torch.randn_like(weight)
+            saved[kind] += "-varied"
+            model.save_pretrained(saved[kind])
+    return saved
 
 
 def dialogue_prompts():
@@ -111,7 +123,7 @@ def test_logits_are_equal_at_every_token_and_in_decoding(tmp_path, kind):
     logits = ours(
         input_ids=torch.tensor(tree.tokens).long()[None],
         position_ids=torch.tensor(tree.positions)[None],
-        pattern=TreePattern(torch.tensor(tree.ends), torch.float32, plain_kernel),
+        pattern=BlockPattern(torch.tensor(tree.ends), torch.float32, plain_kernel),
     ).logits[0]
     for prompt, path in zip(prompts, tree.paths, strict=True):
         expected = stock(torch.tensor(prompt).long()[None]).logits[0]
@@ -127,7 +139,7 @@ def test_likelihoods_and_lora_gradients_are_equal(folders, kind, checkpointing):
     )
     if checkpointing:
         ours.activation_checkpointing_enable()
-    assert takes_trees(ours) == (kind in PLAIN)
+    assert takes_trees(ours) == has_lean_decoder(ours) == (kind in PLAIN)
     completions = [Completion.of(p, answer) for p in dialogue_prompts() for answer in ANSWERS]
     found, expected = together(ours, completions, 300), one_by_one(stock, completions)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
@@ -181,7 +193,7 @@ def test_bfloat16_attention_is_right_however_large_the_scores(offset):
     found = BatchInvariantPattern(ends, positions, 0)(
         0, *(x.bfloat16() for x in (query, key, value)), 1
     )
-    expected = TreePattern(ends, torch.float32, plain_kernel)(0, query, key, value, 1)
+    expected = BlockPattern(ends, torch.float32, plain_kernel)(0, query, key, value, 1)
     torch.testing.assert_close(found.float(), expected, atol=0.02, rtol=0)
 
 
@@ -193,8 +205,44 @@ def test_bfloat16_attention_shows_each_query_each_ancestor_once(rows):
     found = BatchInvariantPattern(ends, positions, 0)(
         0, *(x.bfloat16() for x in (zeros, zeros, value)), 1
     )
-    expected = TreePattern(ends, torch.float32, plain_kernel)(0, zeros, zeros, value, 1)
+    expected = BlockPattern(ends, torch.float32, plain_kernel)(0, zeros, zeros, value, 1)
     torch.testing.assert_close(found.float(), expected, atol=0.004, rtol=0)
+
+
+def causal_by_chain(query, key, value, chains, scale):
+    """What FlashAttention is documented to give, for a machine that cannot run it."""
+    bounds = [list(pairwise(x.tolist())) for x in (chains.query_starts, chains.key_starts)]
+    assert [max(b - a for a, b in x) for x in bounds] == [chains.most_queries, chains.most_keys]
+    outputs = []
+    for (a, b), (c, d) in zip(*bounds, strict=True):
+        heads = (x.transpose(0, 1) for x in (query[a:b], key[c:d], value[c:d]))
+        mask = torch.ones(b - a, d - c).tril(d - c - (b - a)).bool()
+        outputs.append(scaled_dot_product_attention(*heads, mask, scale=scale, enable_gqa=True))
+    return torch.cat(outputs, 1).transpose(0, 1)
+
+
+@given(sequences, st.integers(0, 11), st.sampled_from([5, 30, 1000]))
+@example(dialogue_prompts(), 0, 300)
+def test_chains_give_the_trees_attention_and_gradients(monkeypatch, rows, known, keys_a_call):
+    """On a GPU this runs the real kernel."""
+    device, dtype, tolerance = torch.device("cuda"), torch.bfloat16, 0.15
+    if not (torch.cuda.is_available() and flash.has_flash_attention(device, dtype, 16)):
+        device, dtype, tolerance = torch.device("cpu"), torch.float32, 1e-4
+        monkeypatch.setattr(flash, "flash_kernel", causal_by_chain)
+    monkeypatch.setattr(flash, "KEYS_A_CALL", keys_a_call)
+    ends = torch.tensor(build_tree(rows).ends)
+    known = min(known, int(torch.nonzero(ends == torch.arange(len(ends)) + 1)[0]))
+    torch.manual_seed(0)
+    sizes = (4, len(ends) - known), (2, len(ends)), (2, len(ends))
+    inputs = [torch.randn(1, *size, 16).to(dtype).float().requires_grad_() for size in sizes]
+    outputs = (
+        flash.FlashPattern(ends, device, known)(0, *(x.to(device, dtype) for x in inputs), 0.25),
+        BlockPattern(ends, torch.float32, plain_kernel, known)(0, *inputs, 0.25),
+    )
+    found, expected = (
+        (y.cpu().float(), *torch.autograd.grad(y.float().sin().sum(), inputs)) for y in outputs
+    )
+    torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance / 4)
 
 
 def test_a_score_does_not_depend_on_its_neighbours():
@@ -227,13 +275,19 @@ def test_a_pass_ends_between_dialogues_if_it_can():
     assert [batch.count for batch in passes(completions, 350, True)] == [5, 5]
 
 
-def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders):
+@pytest.mark.parametrize("kind", PLAIN)
+def test_qlora_gradients_are_right_before_and_after_an_evaluation_pass(folders, kind):
     from bitsandbytes.functional import dequantize_4bit
     from bitsandbytes.nn import Linear4bit
 
-    base = load_base_model(ModelSettings(name=folders["qwen3"], quantization="nf4"), FLOAT32)
-    stock = AutoModelForCausalLM.from_pretrained(folders["qwen3"])
-    quantised = {name: m for name, m in base.named_modules() if isinstance(m, Linear4bit)}
+    base, packed = (
+        load_base_model(
+            ModelSettings(name=folders[kind], quantization="nf4", lean_layers=lean), FLOAT32
+        )
+        for lean in (True, False)
+    )
+    stock = AutoModelForCausalLM.from_pretrained(folders[kind])
+    quantised = {name: m for name, m in packed.named_modules() if isinstance(m, Linear4bit)}
     assert len(quantised) == 14
     for name, module in quantised.items():
         weight = dequantize_4bit(module.weight.data, module.weight.quant_state)

@@ -25,7 +25,7 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
         "prompt.",
         "scoring.",
         "model.tokens_per_pass",
-        "model.cpu_layers",
+        "model.lean_layers",
         "train.lora_",
         "train.neftune_alpha",
         "train.loss",

@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import astuple
 from math import inf, sqrt
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,17 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor
-from transformers import Conv1D, PrinterCallback, set_seed
+from transformers import Conv1D, GradientCheckpointingLayer, PrinterCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
 from ...core.distributed import SINGLE_PROCESS, ProcessGroup
 from ...core.errors import UserError
 from ...core.hardware import this_machine
-from ...llm.cpu.layers import has_cpu_layers, use_cpu_layers
-from ...llm.likelihood import log_likelihoods, passes, takes_trees
+from ...llm.attention.patterns import takes_trees
+from ...llm.lean.swap import is_lean, use_lean_adapter
+from ...llm.likelihood import log_likelihoods, passes
 from ...llm.loading import load_base_model, load_tokenizer
-from ...llm.memory import training_budget
+from ...llm.memory import LARGEST_PASS, Budget, training_budget
 from ...llm.settings import ModelSettings
 from ...training.loop import trainer_arguments
 from ...training.monitor import require_finite
@@ -46,28 +46,23 @@ def make_trainer(
     """`longest` bounds the tokens of any prompt that the model will be given."""
     machine, tokenizer = this_machine(), load_tokenizer(base.name, base.revision)
     model = add_adapter(load_base_model(base, machine, longest), settings, seed, earlier)
-    budget = training_budget(
-        model,
-        max(map(len, objective.prompts)),
-        objective.scored_share(),
-        base.tokens_per_pass,
-        settings.activation_checkpointing,
-    )
-    if machine.device == "cuda" or budget.checkpointing:
-        log.info("  %d tokens a pass, checkpointing: %s", *astuple(budget))
+    longest, chosen = max(map(len, objective.prompts)), settings.activation_checkpointing
+    budget = training_budget(model, longest, objective.scored_share(), chosen)
+    tokens = base.tokens_per_pass or budget.tokens_per_pass(longest, LARGEST_PASS[machine.device])
+    checkpointed = budget.checkpointed_layers(max(tokens, longest))
+    if machine.device == "cuda" or checkpointed:
+        log.info("  up to %d tokens a pass and %d checkpointed layers", tokens, checkpointed)
     arguments = trainer_arguments(
         SFTConfig,
         settings,
         machine.dtype,
         seed,
         folder,
-        activation_checkpointing=budget.checkpointing,
+        activation_checkpointing=bool(checkpointed),
         neftune_noise_alpha=settings.neftune_alpha or None,
         dataset_kwargs={"skip_prepare_dataset": True},
     )
-    return TreeTrainer(
-        model, tokenizer, arguments, objective, budget.tokens_per_pass, process_group
-    )
+    return TreeTrainer(model, tokenizer, arguments, objective, budget, tokens, process_group)
 
 
 def adapted_layers(base: Any) -> list[str]:
@@ -118,8 +113,8 @@ def add_adapter(base: Any, settings: TrainSettings, seed: int, earlier: Path | N
         # peft would copy each input to float32, only for autocast to cast it back.
         if hasattr(module, "cast_input_dtype_enabled"):
             module.cast_input_dtype_enabled = False
-    if has_cpu_layers(base):
-        use_cpu_layers(model)
+    if is_lean(base):
+        use_lean_adapter(model)
     return model
 
 
@@ -135,12 +130,15 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
         tokenizer: Any,
         arguments: SFTConfig,
         objective: Objective,
+        budget: Budget,
         tokens_per_pass: int,
         process_group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self.process_group = process_group
         self.objective = objective
-        self.tokens_per_pass = tokens_per_pass
+        self.budget, self.tokens_per_pass = budget, tokens_per_pass
+        modules = model.get_decoder().modules()
+        self.layers = [layer for layer in modules if isinstance(layer, GradientCheckpointingLayer)]
         super().__init__(
             model=model,
             args=arguments,
@@ -165,14 +163,19 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
             torch.tensor(self.process_group.shard(weights) or [0.0]) * self.process_group.world_size
         )
         batches = list(passes(mine, self.tokens_per_pass, takes_trees(self.model)))
-        loss = torch.zeros((), device=self.args.device)
+        self.step_loss, losses = torch.zeros(()), []
         for batch, share in zip(batches, shares.split([b.count for b in batches]), strict=True):
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(model):
-                loss += super().training_step(model, {"pass": batch, "weights": share})
-        require_finite(
-            self.process_group.all_reduce(loss.to("cpu", copy=True)), self.state.global_step
-        )
-        return loss
+                self._checkpoint_for(batch.input_ids.numel())
+                losses.append(super().training_step(model, {"pass": batch, "weights": share}))
+        require_finite(self.process_group.all_reduce(self.step_loss), self.state.global_step)
+        return torch.stack(losses).sum()
+
+    def _checkpoint_for(self, tokens: int) -> None:
+        if self.args.activation_checkpointing:
+            count = self.budget.checkpointed_layers(tokens)
+            for index, layer in enumerate(self.layers):
+                layer.gradient_checkpointing = index < count
 
     def _save(self, output_dir: str, state_dict: Any = None) -> None:
         """A checkpoint needs the adapter alone. Left to itself, peft would ask the Hub first."""
@@ -187,4 +190,7 @@ class TreeTrainer(SFTTrainer):  # type: ignore[misc]
                 length / PACKED_ROW
             )
         weights: Tensor = inputs["weights"]
-        return -(weights * log_likelihoods(model, inputs["pass"])).sum()
+        loss = -(weights * log_likelihoods(model, inputs["pass"])).sum()
+        # Read before the backward pass, so that Python can prepare the next step during it.
+        self.step_loss += loss.item()
+        return loss

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..attention import CPU_BLOCK, blocks_of, masked, sees
+from .blocks import CPU_BLOCK, blocks_of, masked, sees
 
 # Positions whose keys go into one product. With a block's own pairs that makes at most 512 terms,
 # which oneDNN adds in one run.

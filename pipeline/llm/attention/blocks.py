@@ -1,20 +1,15 @@
 """Attention over a prefix tree that pays only for the keys a block of queries can see."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-NAME = "prefix_tree"
 # Matrix kernels are built and cached by shape, so few distinct shapes run faster.
 KEY_MULTIPLE = 32
 CPU_BLOCK, GPU_BLOCK = 128, 512  # queries
 
-# (layer, query, key, value, scaling) -> output. Inputs are [batch, heads, tokens, width], where
-# keys and values may have fewer heads, and the output is [batch, tokens, heads, width].
-Pattern = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 # (query, key, value, mask, scaling) -> output, for one block of queries.
 Kernel = Callable[[Tensor, Tensor, Tensor, Tensor, float], Tensor]
 
@@ -43,7 +38,7 @@ def masked(keys: Tensor, visible: Tensor, dtype: torch.dtype) -> tuple[Tensor, T
     return pad(keys, padding), torch.where(pad(visible, padding), 0.0, -torch.inf).to(dtype)
 
 
-class TreePattern:
+class BlockPattern:
     def __init__(self, ends: Tensor, dtype: torch.dtype, kernel: Kernel, known: int = 0) -> None:
         self.kernel = kernel
         self.size = GPU_BLOCK if ends.is_cuda else CPU_BLOCK
@@ -70,17 +65,8 @@ def fused_kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale:
     return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=scale)
 
 
-def pattern_attention(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    pattern: Pattern,
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """For transformers' AttentionInterface. `pattern` is passed down from the model's forward."""
-    query, key = query.to(value.dtype), key.to(value.dtype)
-    return pattern(module.layer_idx, query, key, value, scaling or query.shape[-1] ** -0.5), None
+def plain_kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Two plain products. On a CPU they beat the fused kernel, most of all going backward."""
+    scores = (query * scale).reshape(*key.shape[:2], -1, query.shape[-1]) @ key.mT
+    scores.detach().view(-1, *mask.shape).add_(mask)  # a constant, so the gradient is unchanged
+    return (scores.softmax(-1) @ value).view(query.shape)

@@ -1,0 +1,1 @@
+"""Attention over a prefix tree, by the way that suits the device."""

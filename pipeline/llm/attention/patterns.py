@@ -1,0 +1,59 @@
+"""A pattern is attention over one tree. Choose it, and pass it to a transformers model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..architecture import head_width
+from ..lean.swap import is_lean
+from .batch_invariant import BatchInvariantPattern
+from .blocks import BlockPattern, fused_kernel, plain_kernel
+from .flash import FlashPattern, has_flash_attention
+
+NAME = "prefix_tree"
+
+# (layer, query, key, value, scaling) -> output. Inputs are [batch, heads, tokens, width], where
+# keys and values may have fewer heads, and the output is [batch, tokens, heads, width].
+Pattern = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
+
+
+def takes_trees(model: Any) -> bool:
+    return bool(model.config.get_text_config()._attn_implementation == NAME)
+
+
+def uses_flash_attention(model: Any) -> bool:
+    table = model.get_input_embeddings().weight
+    width = head_width(model.config.get_text_config())
+    return is_lean(model) and has_flash_attention(table.device, table.dtype, width)
+
+
+def pattern_for(
+    model: Any, ends: Tensor, positions: Tensor | None = None, known: int = 0
+) -> Pattern:
+    """`ends` is on the CPU. Given `positions`, a CPU's scores do not depend on the batch."""
+    table = model.get_input_embeddings().weight
+    if uses_flash_attention(model):
+        return FlashPattern(ends, table.device, known)
+    if not (table.is_cpu and is_lean(model)):
+        return BlockPattern(ends.to(table.device), table.dtype, fused_kernel, known)
+    if positions is not None and table.dtype == torch.bfloat16 and not torch.is_grad_enabled():
+        return BatchInvariantPattern(ends, positions, known)
+    return BlockPattern(ends, table.dtype, plain_kernel, known)
+
+
+def pattern_attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    pattern: Pattern,
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """For transformers' AttentionInterface. `pattern` is passed down from the model's forward."""
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    return pattern(module.layer_idx, query, key, value, scaling or query.shape[-1] ** -0.5), None

@@ -1,0 +1,1 @@
+"""Layers that give what the stock ones give, with less memory and less work."""
