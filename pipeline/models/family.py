@@ -95,8 +95,8 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
         """Raise ValueError for settings that this family cannot follow."""
         if recipe.knowledge.enabled or recipe.retrieval.k or recipe.model.quantization:
             raise ValueError(
-                f"a {self.name} model takes no knowledge, retrieval or quantization. Start from "
-                f"the recipe `{self.name}`"
+                f"the {self.name} family takes no knowledge, retrieval or quantization. Start "
+                f"from the recipe `{self.name}`"
             )
 
     def check_machine(self, recipe: Settings, stages: Collection[str]) -> None:
@@ -125,4 +125,4 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
 
     def export(self, folder: Path, manifest: Saved, draft: Path, output: Path, merge: bool) -> str:
         """Fill `draft`, which will become `output`, and tell the user how to run it."""
-        raise UserError(f"A {self.name} model has no adapter to export. Copy {folder} instead.")
+        raise UserError(f"The {self.name} family has no adapter to export. Copy {folder} instead.")

@@ -8,12 +8,13 @@ from pydantic import create_model
 from ..core.errors import UserError
 from ..core.storage import MANIFEST
 from .classic.family import ClassicFamily
+from .encoder.family import EncoderFamily
 from .family import CommonSettings, Family
 from .language.family import LanguageFamily
 from .manifest import Manifest, stored_values
 
 # A recipe gets the first one that it chooses, so the default comes last.
-FAMILIES: tuple[Family[Any, Any], ...] = (ClassicFamily(), LanguageFamily())
+FAMILIES: tuple[Family[Any, Any], ...] = (ClassicFamily(), EncoderFamily(), LanguageFamily())
 
 if TYPE_CHECKING:
     AllSettings = CommonSettings

@@ -31,7 +31,7 @@ class Recipe(AllSettings):
         changed = self.changed_from(self.model_construct(output=self.output))
         own = self.family.own_keys
         if idle := [key for key in changed if key.startswith(others) and not key.startswith(own)]:
-            raise ValueError(f"a {self.family.name} model has no use for {', '.join(idle)}")
+            raise ValueError(f"the {self.family.name} family has no use for {', '.join(idle)}")
         return self
 
     @model_validator(mode="after")

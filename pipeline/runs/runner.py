@@ -75,7 +75,7 @@ def run_as_launched(recipe: Recipe, target: str, again: bool, keep_model: bool) 
     """Call `run` on each rank that a launcher may have started. True in the main process."""
     process_group = ProcessGroup.launched()
     if process_group.world_size > 1 and not recipe.family.stages[-1].distributed:
-        raise UserError(f"A {recipe.family.name} model trains in one process. Use no launcher.")
+        raise UserError(f"The {recipe.family.name} family trains in one process. Use no launcher.")
     with process_group.connected():
         if process_group.is_main:
             run(recipe, target, again, process_group=process_group, keep_model=keep_model)

@@ -19,6 +19,8 @@ from .monitor import require_finite
 from .settings import TrainSettings
 from .steps import Step, plan_steps
 
+FEWEST_STEPS = 20  # an epoch
+
 
 @dataclass(frozen=True)
 class TeacherTargets:
@@ -55,6 +57,12 @@ class TrainingPlan:
         weights = np.array([weight * target for target, weight in self.weighted_targets(step)])
         terms = torch.from_numpy(weights).to(log_probabilities) * log_probabilities
         return require_finite(-terms.sum(1).mean(), step)
+
+
+def small_enough_steps(settings: TrainSettings, examples: int) -> TrainSettings:
+    """A head that starts from nothing needs many steps, so a small dataset gets small ones."""
+    size = max(min(settings.utterances_per_step, examples // FEWEST_STEPS), 1)
+    return settings.model_copy(update={"utterances_per_step": size})
 
 
 def load_plan(

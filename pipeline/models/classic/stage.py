@@ -19,7 +19,7 @@ from ...data.settings import Reading
 from ...llm.settings import ModelSettings
 from ...training.loop import fit, log_to_run
 from ...training.monitor import DevSet
-from ...training.plan import load_plan
+from ...training.plan import load_plan, small_enough_steps
 from ...training.settings import TrainSettings
 from ..saving import finish_training
 from .features import load_features, load_windows
@@ -27,8 +27,6 @@ from .manifest import ENCODER, NETWORK, ClassicManifest
 from .model import ClassicModel
 from .settings import ClassicSettings
 from .tuning import SOURCE
-
-FEWEST_STEPS = 20  # an epoch. The network starts from nothing, so a small dataset needs small steps
 
 
 def run_stage(
@@ -44,9 +42,7 @@ def run_stage(
     dev = DevSet.load(run, metric)
     windows, dev_windows = load_windows(run, "train"), load_windows(run, "dev")
     places = [(number, turn) for number, window in enumerate(windows) for turn in window.targets]
-    size = max(min(settings.utterances_per_step, len(places) // FEWEST_STEPS), 1)
-    settings = settings.model_copy(update={"utterances_per_step": size})
-    plan = load_plan(run, settings, curriculum, seed)
+    plan = load_plan(run, small_enough_steps(settings, len(places)), curriculum, seed)
     set_seed(seed)
     model = ClassicModel(classic, windows[0].features.shape[1], len(dev.labels))
     model.standardise(load_features(run, "train"))

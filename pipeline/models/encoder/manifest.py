@@ -1,0 +1,29 @@
+"""A context encoder's folder: the whole encoder, and the head that gives the labels."""
+
+from typing import Literal
+
+from ..manifest import Description, Manifest
+from .settings import ContextSettings
+
+HEAD, ENCODER = "head.safetensors", "encoder"
+
+
+class EncoderManifest(Manifest, frozen=True):
+    family: Literal["encoder"] = "encoder"
+    encoder: ContextSettings
+
+    @property
+    def files(self) -> list[str]:
+        return [HEAD, f"{ENCODER}/config.json", f"{ENCODER}/tokenizer_config.json"]
+
+    def describe(self, base: str) -> Description:
+        both_ways = self.encoder.later_turns
+        return Description(
+            title=f"a context encoder on {base}",
+            origin=f"a context encoder, fine-tuned from {base}",
+            reads=f"the turn and the nearer turns before{' and after' * both_ways} it, with their "
+            "speakers' names",
+            inputs=f"Windows of up to {self.encoder.window} tokens",
+            later_turns="The encoder reads both sides of a turn, so it saw later turns."
+            * both_ways,
+        )
