@@ -75,11 +75,18 @@ def export(
     merge: Annotated[
         bool, typer.Option("--merge", help="Merge the adapter into 16-bit weights.")
     ] = False,
+    onnx: Annotated[
+        bool, typer.Option("--onnx", help="Write a context encoder in int8, for ONNX Runtime.")
+    ] = False,
 ) -> None:
     """Write a model for vLLM and other tools, and check that it agrees."""
     from ..inference.export import export
+    from ..models.family import ExportForm
 
-    typer.echo(export(model, output, merge, overrides or []))
+    if merge and onnx:
+        raise typer.BadParameter("--merge and --onnx are two exports. Choose one.")
+    form: ExportForm = "onnx" if onnx else "merged" if merge else "adapter"
+    typer.echo(export(model, output, form, overrides or []))
 
 
 def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:

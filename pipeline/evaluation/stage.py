@@ -12,7 +12,7 @@ from ..curriculum.wheel import Wheel
 from ..data.dialogue import gold_labels, load_split
 from ..data.versions import are_versions
 from ..knowledge.notes import load_notes
-from ..llm.scoring import LogProbs, probabilities
+from ..llm.log_probs import LogProbs, probabilities
 from ..llm.settings import ModelSettings, ScoringSettings
 from ..metrics.bootstrap import Estimate, resampled
 from ..metrics.calibration import calibration_error

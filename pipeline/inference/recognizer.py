@@ -13,7 +13,7 @@ from ..core.errors import UserError
 from ..core.progress import progress_bar
 from ..core.resource_errors import explain_resource_errors
 from ..data.dialogue import Dialogue, LabelSet, Passage, Turn, turns_of
-from ..llm.scoring import GROUP, Advance, probabilities
+from ..llm.log_probs import GROUP, Advance, probabilities
 from ..models.predictor import ScoreTurns, in_groups
 from ..models.registry import find_model
 from ..recipes.files import Values, dotted

@@ -1,31 +1,23 @@
 """Predict by scoring every label after the prompt and renormalising."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy.special import softmax
 from torch import Tensor
 
 from ..core.distributed import SINGLE_PROCESS, ProcessGroup
-from ..core.errors import UserError
 from ..core.hardware import side_by_side
 from ..core.progress import progress_bar
 from .attention.patterns import takes_trees
 from .likelihood import Completion, collate, log_likelihoods, passes
+from .log_probs import GROUP, Advance, LogProbs, finite
 from .prefix_cache import PrefixCache
 from .tree import Tokens
-
-# Each label makes a copy of the prompt, so prompts are expanded a group at a time.
-GROUP = 1024
-
-LogProbs = NDArray[np.float64]
-Advance = Callable[[float], object]  # told how many more prompts are done
 
 
 class Scorer(ABC):
@@ -109,18 +101,3 @@ class LocalScorer(Scorer):
 
         with torch.no_grad(), self.model.get_output_embeddings().register_forward_hook(refine):
             yield
-
-
-def probabilities(scores: LogProbs, temperature: float = 1) -> LogProbs:
-    # The shift comes before the division, where it rounds less.
-    shares: LogProbs = softmax((scores - scores.max(1, keepdims=True)) / temperature, axis=1)
-    return shares
-
-
-def finite(scores: LogProbs) -> LogProbs:
-    if not np.isfinite(scores).all():
-        raise UserError(
-            "The model's scores are not finite: its weights have diverged. "
-            "Train again with a lower train.learning_rate."
-        )
-    return scores

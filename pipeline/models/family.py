@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from ..core.distributed import ProcessGroup
-from ..core.errors import UserError
 from ..core.settings import Section
 from ..core.stage import Stage, StageInputs
 from ..curriculum.settings import CurriculumSettings
 from ..data.dialogue import labelled_passages, load_split
 from ..data.settings import DataSettings, Reading
 from ..knowledge.settings import KnowledgeSettings
+from ..llm.log_probs import LogProbs
 from ..llm.settings import ModelSettings, ScoringSettings
 from ..metrics.predictions import FILES
 from ..metrics.scores import METRIC_NAMES
@@ -25,10 +25,8 @@ from ..training.settings import TrainSettings
 from .manifest import CARD, Manifest
 from .predictor import Predictor
 
-if TYPE_CHECKING:
-    from ..llm.scoring import LogProbs
-
 TRAINING_DATA = ("data/train.jsonl", "data/dev.jsonl", "data/labels.json")  # nothing of test
+ExportForm = Literal["adapter", "merged", "onnx"]
 
 
 class CommonSettings(Section):
@@ -77,6 +75,7 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
     test_inputs = "data/test.jsonl"  # the file from which the test split is scored
     own_keys: tuple[str, ...] = ()  # recipe keys, or their beginnings, that not all families use
     free_keys: tuple[str, ...] = ()  # the same for those that a trained model's user may set
+    export_forms: tuple[ExportForm, ...] = ()
     memory_advice = "Choose a smaller model in model.name."
 
     @property
@@ -117,12 +116,14 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
         manifest: Saved,
         scoring: ScoringSettings,
         process_group: ProcessGroup,
-    ) -> "list[LogProbs]":
+    ) -> list[LogProbs]:
         """Scores for dev and for test. A family may have a faster way, from its stored inputs."""
         with closing(self.open_predictor(run / "model", manifest, scoring)) as predictor:
             score = predictor.batch(lambda _: None)
             return [score(labelled_passages(load_split(run, split)))[0] for split in FILES]
 
-    def export(self, folder: Path, manifest: Saved, draft: Path, output: Path, merge: bool) -> str:
+    def export(
+        self, folder: Path, manifest: Saved, draft: Path, output: Path, form: ExportForm
+    ) -> str:
         """Fill `draft`, which will become `output`, and tell the user how to run it."""
-        raise UserError(f"The {self.name} family has no adapter to export. Copy {folder} instead.")
+        raise NotImplementedError("a family with export_forms writes them")

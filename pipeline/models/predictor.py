@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
 from ..data.dialogue import Passage
 from ..knowledge.notes import Knowledge
+from ..llm.log_probs import Advance, LogProbs
 from ..retrieval.entries import Demonstration
-
-if TYPE_CHECKING:
-    from ..llm.scoring import Advance, LogProbs
 
 
 class Explanation(BaseModel, frozen=True):
@@ -45,14 +42,14 @@ def in_groups(passages: Iterable[Passage], size: int) -> Iterator[list[Passage]]
 
 
 # Gives a row of scores and an explanation for each turn of the passages.
-ScoreTurns = Callable[[Sequence[Passage]], tuple["LogProbs", list[Explanation]]]
+ScoreTurns = Callable[[Sequence[Passage]], tuple[LogProbs, list[Explanation]]]
 
 
 class Predictor(ABC):
     """A saved model at work. It loads no weights until they are needed."""
 
     @abstractmethod
-    def batch(self, advance: "Advance") -> ScoreTurns:
+    def batch(self, advance: Advance) -> ScoreTurns:
         """A function that scores passages of any dialogues, and tells `advance` how many turns."""
 
     def live(self) -> ScoreTurns:

@@ -21,8 +21,9 @@ from prc_emo.llm.decoding import start_decoding
 from prc_emo.llm.lean.swap import has_lean_decoder
 from prc_emo.llm.likelihood import Completion, log_likelihoods, passes
 from prc_emo.llm.loading import load_base_model
+from prc_emo.llm.log_probs import probabilities
 from prc_emo.llm.prefix_cache import PrefixCache
-from prc_emo.llm.scoring import LocalScorer, probabilities
+from prc_emo.llm.scoring import LocalScorer
 from prc_emo.llm.settings import ModelSettings
 from prc_emo.llm.tree import build_tree
 from prc_emo.models.language.trainer import add_adapter

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from prc_emo.llm.scoring import probabilities
+from prc_emo.llm.log_probs import probabilities
 from prc_emo.metrics.calibration import calibration_error, fit_temperature
 from support import json_lines
 

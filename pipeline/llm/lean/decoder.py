@@ -40,7 +40,7 @@ def norm(layer: Any, x: Tensor) -> Any:
     """PyTorch has a fused kernel for a GPU, but none for a CPU."""
     if x.is_cuda:
         return rms_norm(x, x.shape[-1:], layer.weight, layer.variance_epsilon)
-    return _RmsNorm.apply(x, layer.weight, layer.variance_epsilon)  # type: ignore[no-untyped-call]
+    return _RmsNorm.apply(x, layer.weight, layer.variance_epsilon)
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor, sign: int) -> Tensor:
@@ -75,7 +75,7 @@ def _layer(
     angles: tuple[Tensor, Tensor],
     pattern: Callable[..., Tensor],
     rows: Tensor | None,
-) -> Tensor:
+) -> Any:
     attention, mlp = layer.self_attn, layer.mlp
     x, shape = hidden.flatten(0, 1), (*hidden.shape[:2], -1, attention.head_dim)
     inputs = attention.q_proj, attention.k_proj, attention.v_proj
@@ -85,7 +85,7 @@ def _layer(
     if hasattr(attention, "q_norm"):
         query, key = norm(attention.q_norm, query), norm(attention.k_norm, key)
     cos, sin = (part.unsqueeze(2) for part in angles)
-    query, key = (_Rotary.apply(y, cos, sin) for y in (query, key))  # type: ignore[no-untyped-call]
+    query, key = (_Rotary.apply(y, cos, sin) for y in (query, key))
     heads = (y.transpose(1, 2) for y in (query, key, value))
     mixed = pattern(attention.layer_idx, *heads, attention.scaling).reshape(len(x), -1)
     if rows is not None:
@@ -110,7 +110,7 @@ def decoder_forward(
     attention = layer.self_attn
     is_last = attention.layer_idx == attention.config.num_hidden_layers - 1
 
-    def forward(hidden: Tensor) -> Tensor:
+    def forward(hidden: Tensor) -> Any:
         with torch.autocast(hidden.device.type, enabled=False):
             return _layer(layer, hidden, position_embeddings, pattern, scored if is_last else None)
 

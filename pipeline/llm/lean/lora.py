@@ -132,7 +132,7 @@ def project(layers: Sequence[Any], before: Callable[..., Tensor], *inputs: Tenso
         return [project([layer], before, *inputs)[0] for layer in layers]
     bases = [layer.base_layer for layer in layers]
     return list(
-        _Lora.apply(  # type: ignore[no-untyped-call]
+        _Lora.apply(
             _Group(before, bases, first.scaling[name] / (1 - dropout), dropout),
             *inputs,
             *(layer.lora_A[name].weight for layer in layers),
@@ -141,7 +141,7 @@ def project(layers: Sequence[Any], before: Callable[..., Tensor], *inputs: Tenso
     )
 
 
-def lora_forward(layer: Any, x: Tensor) -> Tensor:
+def lora_forward(layer: Any, x: Tensor) -> Any:
     """One of peft's layers, in a model whose decoder layers are the stock ones."""
     base = layer.base_layer
     rows = x.flatten(0, -2).to(getattr(base, "compute_dtype", base.weight.dtype))

@@ -14,7 +14,8 @@ from safetensors import safe_open
 from ...core.errors import UserError
 from ...core.storage import read_json
 from ..client import key_in, open_client
-from ..scoring import Advance, LogProbs, Scorer
+from ..log_probs import Advance, LogProbs
+from ..scoring import Scorer
 from ..settings import ADAPTER, ADAPTER_CONFIG, ModelSettings, ScoringSettings
 from ..tree import Tokens
 from .process import ENDED, VllmProcess, require_vllm

@@ -1,14 +1,16 @@
 """One vector an utterance: the mean of a Hugging Face encoder's last states."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
 from ...core.hardware import this_machine
-from ...llm.encoders import EncoderTokens, load_encoder
-from ...llm.scoring import Advance
+from ...llm.encoders import load_encoder
+from ...llm.loading import load_tokenizer
+from ...llm.log_probs import Advance
 
 LONGEST_PIECE = 256  # tokens
 TOKENS_PER_PASS = 2048
@@ -20,14 +22,17 @@ class UtteranceEncoder:
     def __init__(self, name: str, revision: str | None = None, exact: bool = False) -> None:
         """`exact` is for float32. Otherwise it is that or bfloat16: float16 can overflow."""
         halved = this_machine().dtype == torch.bfloat16 and not exact
-        self.tokens = EncoderTokens(name, revision)
+        self.tokenizer = load_tokenizer(name, revision)
         self.model = load_encoder(name, revision, torch.bfloat16 if halved else torch.float32)
 
     def pieces(self, texts: Sequence[str]) -> Iterator[tuple[int, list[int]]]:
         """Token ids, each with the number of its text. A long text gives several."""
-        opening, closing = self.tokens.opening, self.tokens.closing
-        room = min(LONGEST_PIECE, self.tokens.tokenizer.model_max_length) - len(opening + closing)
-        for number, ids in enumerate(self.tokens.of(texts)):
+        encode = partial(self.tokenizer, split_special_tokens=True, verbose=False)
+        sample = encode("a", return_special_tokens_mask=True)
+        frame, added = sample["input_ids"], sample["special_tokens_mask"]
+        opening, closing = frame[: added.index(0)], frame[len(frame) - added[::-1].index(0) :]
+        room = min(LONGEST_PIECE, self.tokenizer.model_max_length) - sum(added)
+        for number, ids in enumerate(encode(list(texts), add_special_tokens=False)["input_ids"]):
             for start in range(0, len(ids) or 1, room):
                 yield number, opening + ids[start : start + room] + closing
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...core.stage import Stage, StageInputs
+from ...llm.log_probs import LogProbs
 from ...llm.settings import ScoringSettings
 from ...metrics.predictions import FILES
 from ..family import TRAINING_DATA, CommonSettings, Family, train_stage
 from ..predictor import Predictor
 from .manifest import ClassicManifest
 from .settings import ClassicSettings
-
-if TYPE_CHECKING:
-    from ...llm.scoring import LogProbs
 
 USE_LESS_MEMORY = (
     "Lower classic.encoder.utterances_per_step or train.utterances_per_step, or train with a "
@@ -80,7 +78,7 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
 
     def score_held_out(
         self, run: StageInputs, manifest: ClassicManifest, *_: Any, **__: Any
-    ) -> "list[LogProbs]":
+    ) -> list[LogProbs]:
         from .features import load_windows
         from .model import ClassicModel
 

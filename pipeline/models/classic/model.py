@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ...core.errors import UserError
 from ...core.hardware import this_machine
 from ...llm.hub import fetching
-from ...llm.scoring import LogProbs, finite
+from ...llm.log_probs import LogProbs, finite
 from .manifest import NETWORK, ClassicManifest
 from .networks.dag_erc import DagErc
 from .networks.dialogue_rnn import DialogueRNN

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...core.resource_errors import explain_resource_errors
 from ...data.dialogue import Passage
-from ...llm.scoring import Advance, LogProbs
+from ...llm.log_probs import Advance, LogProbs
 from ..family import Family
 from ..predictor import Explanation, Predictor, ScoreTurns
 from .encoder import UtteranceEncoder

@@ -54,7 +54,7 @@ def run_stage(
     if metric:
         _fine_tune(encoder, run, settings, DevSet.load(run, metric), out)
     encoder.model.save_pretrained(folder)
-    encoder.tokens.tokenizer.save_pretrained(folder)
+    encoder.tokenizer.save_pretrained(folder)
     write_json(folder / SOURCE, base.model_dump(include={"name", "revision"}))
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...llm.settings import ScoringSettings
-from ..family import CommonSettings, Family, train_stage
+from ..family import CommonSettings, ExportForm, Family, train_stage
 from ..predictor import Predictor
 from .manifest import EncoderManifest
 from .settings import ContextSettings
@@ -17,6 +17,7 @@ class EncoderRecipe(CommonSettings):
 
 class EncoderFamily(Family[EncoderRecipe, EncoderManifest]):
     settings_type, manifest_type = EncoderRecipe, EncoderManifest
+    export_forms = ("onnx",)
     own_keys = ("encoder.",)
     memory_advice = USE_LESS_MEMORY
     stages = (
@@ -36,3 +37,10 @@ class EncoderFamily(Family[EncoderRecipe, EncoderManifest]):
         from .predictor import EncoderPredictor
 
         return EncoderPredictor(folder, manifest)
+
+    def export(
+        self, folder: Path, manifest: EncoderManifest, draft: Path, output: Path, form: ExportForm
+    ) -> str:
+        from .export import export_onnx
+
+        return export_onnx(folder, manifest, draft, output)

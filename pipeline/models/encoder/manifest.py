@@ -6,15 +6,18 @@ from ..manifest import Description, Manifest
 from .settings import ContextSettings
 
 HEAD, ENCODER = "head.safetensors", "encoder"
+TOKENIZER, ONNX, ONNX_WEIGHTS = f"{ENCODER}/tokenizer.json", "model.onnx", "model.onnx.data"
 
 
 class EncoderManifest(Manifest, frozen=True):
     family: Literal["encoder"] = "encoder"
     encoder: ContextSettings
+    onnx: bool = False  # an int8 export, which holds no PyTorch weights
 
     @property
     def files(self) -> list[str]:
-        return [HEAD, f"{ENCODER}/config.json", f"{ENCODER}/tokenizer_config.json"]
+        weights = [ONNX_WEIGHTS, ONNX] if self.onnx else [HEAD, f"{ENCODER}/config.json"]
+        return [*weights, TOKENIZER]
 
     def describe(self, base: str) -> Description:
         both_ways = self.encoder.later_turns

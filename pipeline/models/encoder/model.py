@@ -1,39 +1,37 @@
-"""An encoder over a window, with a linear head on the mean of each turn's states."""
+"""An encoder over a window, with a linear head. A turn's logits are the mean of its tokens'."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from ...core.errors import UserError
-from ...llm.encoders import EncoderTokens, load_encoder
+from ...llm.encoders import load_encoder
 from ...llm.hub import fetching
-from ...llm.scoring import LogProbs, finite
+from ...llm.loading import load_tokenizer
 from .manifest import ENCODER, HEAD
+from .passes import PADDING, Matrix, passes
 from .settings import ContextSettings
 from .windows import Window, Windows
 
 # The head starts from nothing. Under Adam this makes it learn so many times as fast as the rest.
 HEAD_GAIN = 12
-TOKENS_PER_PASS = 2048
-MOST_PADDING = 0.15  # of a pass
-LENGTH_MULTIPLE = 16  # matrix kernels are built and cached by shape
-PADDING = -1  # the turn that a padding token belongs to
 
 
 class ContextEncoder(nn.Module):
-    """Its weights and its scores are float32, so that neither padding nor batching shows."""
-
     def __init__(
         self, name: str, revision: str | None, settings: ContextSettings, labels: int
     ) -> None:
         super().__init__()
-        self.settings, self.windows = settings, Windows(EncoderTokens(name, revision), settings)
+        self.settings, self.tokenizer = settings, load_tokenizer(name, revision)
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            raise UserError(f"{name} has no tokenizer.json, which the context encoder needs.")
+        self.windows = Windows(self.tokenizer.backend_tokenizer.to_str(), settings)
         self.encoder: Any = load_encoder(name, revision, torch.float32)
         self.head = nn.Linear(self.encoder.config.hidden_size, labels, device=self.encoder.device)
         for weight in self.head.parameters():
@@ -48,81 +46,61 @@ class ContextEncoder(nn.Module):
 
     def save(self, folder: Path) -> None:
         self.encoder.save_pretrained(folder / ENCODER)
-        self.windows.tokens.tokenizer.save_pretrained(folder / ENCODER)
+        self.tokenizer.save_pretrained(folder / ENCODER)
         save_file(self.head.state_dict(), folder / HEAD)
 
     def train(self, mode: bool = True) -> Self:
         """The encoder trains without dropout, whose random draws are slow on a CPU."""
         return super().train(False)
 
-    def forward(self, windows: Sequence[Window]) -> Tensor:
-        """For training, where Trainer runs it in mixed precision."""
-        return self._log_probabilities(windows)
+    def forward(self, input_ids: Tensor, turns: Tensor) -> Tensor:
+        """Trainer wraps this in mixed precision."""
+        return self._logits(input_ids, turns)
+
+    def log_probabilities(self, windows: Sequence[Window]) -> Tensor:
+        """For training: a row for each target of each window."""
+        rows, places = [], []
+        for batch in passes(windows):
+            logits = self(*self._tensors(batch.input_ids, batch.turns)).flatten(0, 1).float()
+            rows.append(torch.from_numpy(batch.pooling).to(logits) @ logits)
+            places += batch.places
+        return torch.cat(rows).log_softmax(1)[np.argsort(places).tolist()]
 
     @torch.no_grad()
-    def scores(self, windows: Sequence[Window]) -> LogProbs:
-        return finite(self._log_probabilities(windows).double().cpu().numpy())
+    def network(self, input_ids: Matrix, turns: Matrix) -> NDArray[np.float32]:
+        """For scoring. It is in float32, so that neither padding nor batching shows."""
+        return self._logits(*self._tensors(input_ids, turns)).numpy(force=True)
 
     @torch.no_grad()
     def require_masking(self) -> None:
         """Refuse an encoder that cannot take a whole window, or that our mask does not bind."""
-        name, most = self.encoder.name_or_path, self.windows.tokens.tokenizer.model_max_length
+        name, most = self.encoder.name_or_path, self.tokenizer.model_max_length
         most = min(most, getattr(self.encoder.config, "max_position_embeddings", most))
         if self.settings.window > most:
             raise UserError(f"{name} reads at most {most} tokens. Lower encoder.window.")
         if self.settings.later_turns:
             return
-        first, second = self.windows.tokens.of(["I see it now", "What do you mean?"])
+        first, second = self.windows.encode(["I see it now", "What do you mean?"])
+        [batch] = passes([Window(turns, [0], [False]) for turns in ([first], [first, second])])
         advice = "Choose an encoder such as RoBERTa, or set encoder.later_turns=true."
         try:
-            alone, followed = (
-                self._vectors([Window(turns, [0], [False])])[0]
-                for turns in ([first], [first, second])
-            )
+            states = self._states(*self._tensors(batch.input_ids, batch.turns))
         except (RuntimeError, ValueError) as error:
             raise UserError(f"{name} takes no mask for each token: {error}. {advice}") from error
-        if (alone - followed).norm() > 1e-3 * alone.norm():
+        alone, followed = states[:, : len(first)]
+        if not (alone - followed).norm() <= 1e-3 * alone.norm():
             raise UserError(f"{name} cannot be kept from reading later turns. {advice}")
 
-    def _log_probabilities(self, windows: Sequence[Window]) -> Tensor:
-        """A row for each target of each window. A pass holds windows of similar length."""
-        passes: list[list[int]] = []
-        for index in sorted(range(len(windows)), key=lambda index: -len(windows[index])):
-            width = len(windows[passes[-1][0]]) if passes else 0
-            alike = len(windows[index]) + LENGTH_MULTIPLE >= (1 - MOST_PADDING) * width
-            if passes and alike and (len(passes[-1]) + 1) * width <= TOKENS_PER_PASS:
-                passes[-1].append(index)
-            else:
-                passes.append([index])
-        vectors: dict[int, Tensor] = {}
-        for some in passes:
-            vectors |= zip(some, self._vectors([windows[index] for index in some]), strict=True)
-        logits: Tensor = self.head(torch.cat([vectors[index] for index in range(len(windows))]))
-        return (HEAD_GAIN * logits.float()).log_softmax(1)
+    def _tensors(self, *arrays: Matrix) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.encoder.device) for array in arrays]
 
-    def _vectors(self, windows: Sequence[Window]) -> list[Tensor]:
-        """For each window, the mean state of each target."""
-        width = min(
-            -(-max(map(len, windows)) // LENGTH_MULTIPLE) * LENGTH_MULTIPLE, self.settings.window
-        )
+    def _logits(self, input_ids: Tensor, turns: Tensor) -> Tensor:
+        logits: Tensor = HEAD_GAIN * self.head(self._states(input_ids, turns))
+        return logits
 
-        def matrix(rows: list[list[int]], blank: int) -> Tensor:
-            rest = (0, width - max(map(len, rows)))
-            together = pad_sequence(list(map(torch.tensor, rows)), True, blank)
-            return pad(together, rest, value=blank).to(self.encoder.device)
-
-        tokens = [[token for turn in window.turns for token in turn] for window in windows]
-        owners = [[n for n, turn in enumerate(window.turns) for _ in turn] for window in windows]
-        turns = matrix(owners, PADDING)
-        states = self.encoder(
-            input_ids=matrix(tokens, self.encoder.config.pad_token_id or 0),
-            attention_mask=self._mask(turns),
-        ).last_hidden_state
-        means = []
-        for window, row, owner in zip(windows, states, turns, strict=True):
-            members = (owner == owner.new_tensor(window.targets)[:, None]).float()
-            means.append(members @ row.float() / members.sum(1, keepdim=True))
-        return means
+    def _states(self, input_ids: Tensor, turns: Tensor) -> Any:
+        padded = input_ids.masked_fill(turns == PADDING, self.encoder.config.pad_token_id or 0)
+        return self.encoder(input_ids=padded, attention_mask=self._mask(turns)).last_hidden_state
 
     def _mask(self, turns: Tensor) -> Any:
         """A token sees its own turn and the earlier ones."""

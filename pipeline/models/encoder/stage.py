@@ -23,6 +23,7 @@ from ...training.settings import TrainSettings
 from ..saving import finish_training
 from .manifest import EncoderManifest
 from .model import ContextEncoder
+from .passes import scores
 from .settings import ContextSettings
 
 
@@ -49,12 +50,14 @@ def run_stage(
     def loss(step: int) -> Tensor:
         chance, smoothing = random.Random(f"{seed} {step}"), context.label_smoothing
         passages = _passages(plan.steps[step].examples, places)
-        found = model([w for p in passages for w in model.windows.for_training(p, chance.random())])
+        windows = [w for p in passages for w in model.windows.for_training(p, chance.random())]
+        found = model.log_probabilities(windows)
         mixed: Tensor = (1 - smoothing) * plan.loss(step, found) - smoothing * found.mean()
         return mixed
 
     held_out = labelled_passages(load_split(run, "dev"))
-    score_dev = partial(model.scores, [w for p in held_out for w in model.windows.for_scoring(p)])
+    dev_windows = [window for passage in held_out for window in model.windows.for_scoring(passage)]
+    score_dev = partial(scores, model.network, dev_windows)
     log_to_run(run, out)
     monitor = fit(model, plan.steps, loss, dev, score_dev, settings, dtype, seed, out)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from tokenizers import Tokenizer
+
 from ...data.dialogue import Passage
-from ...llm.encoders import EncoderTokens
 from .settings import ContextSettings
 
 # Cutting starts afresh at each block of turns, so a turn late in a dialogue costs no more.
@@ -49,10 +50,20 @@ def cuts(
 class Windows:
     """A turn is `Name: text` and the encoder's closing token."""
 
-    def __init__(self, tokens: EncoderTokens, settings: ContextSettings) -> None:
-        self.tokens, self.room = tokens, settings.window - len(tokens.opening)
+    def __init__(self, tokenizer_json: str, settings: ContextSettings) -> None:
+        self.tokenizer = Tokenizer.from_str(tokenizer_json)
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.tokenizer.encode_special_tokens = True  # a text that spells one stays text
+        sample = self.tokenizer.encode("a")
+        self.opening = sample.ids[: sample.sequence_ids.index(0)]
+        self.closing = sample.ids[len(self.opening) + sample.sequence_ids.count(0) :]
+        self.room = settings.window - len(self.opening)
         self.after = self.room // 4 * settings.later_turns
         self.before = self.room // 2 - self.after
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return [line.ids for line in self.tokenizer.encode_batch(texts, add_special_tokens=False)]
 
     def for_scoring(self, passage: Passage) -> Iterator[Window]:
         """A turn has the same window whichever other turns are wanted."""
@@ -69,19 +80,19 @@ class Windows:
         # A turn has at least two tokens, so no window reaches further than this.
         offset, wanted = max(span.start - self.before // 2, 0), set(passage.turns)
         turns = passage.dialogue.turns[offset : span.stop + self.room // 2 * bool(self.after)]
-        whole = self.tokens.of([f" {turn.speaker}: {turn.text}" for turn in turns])
-        lines = [self._fitted(ids) + self.tokens.closing for ids in whole]
+        whole = self.encode([f" {turn.speaker}: {turn.text}" for turn in turns])
+        lines = [self._fitted(ids) + self.closing for ids in whole]
         sizes, bounds = list(map(len, lines)), (span.start - offset, span.stop - offset)
         for shown, core in cuts(sizes, *bounds, self.room, before, self.after):
             if targets := [turn for turn in core if turn + offset in wanted]:
                 first, *others = lines[shown.start : shown.stop]
                 yield Window(
-                    [self.tokens.opening + first, *others],
+                    [self.opening + first, *others],
                     [turn - shown.start for turn in targets],
                     [self._fitted(whole[turn]) != whole[turn] for turn in targets],
                 )
 
     def _fitted(self, ids: list[int]) -> list[int]:
         """A turn that is longer than a window loses its middle."""
-        room = self.room - len(self.tokens.closing)
+        room = self.room - len(self.closing)
         return ids if len(ids) <= room else ids[: room // 2] + ids[room // 2 - room :]

@@ -7,27 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ...core.errors import UserError
 from ...core.hardware import this_machine
-from ...core.storage import MANIFEST, bundled
-from ...data.dialogue import Passage
-from ...data.settings import Reading, SourceSettings
-from ...data.source import read_dialogues
+from ...core.storage import MANIFEST
 from ...llm.fit import memory_needed
 from ...llm.loading import load_config
+from ...llm.log_probs import LogProbs, probabilities
 from ...llm.memory import scoring_budget
-from ...llm.scoring import LocalScorer, LogProbs, probabilities
+from ...llm.scoring import LocalScorer
 from ...llm.settings import ADAPTER, ADAPTER_CONFIG
 from ...llm.vllm.scoring import lora_rank
+from ..agreement import agreement, sample_passages
 from ..manifest import CARD
 from .inputs import InputPipeline
 from .loading import check_fit, load_trained_model, load_with_adapter
 from .manifest import LanguageManifest
 
-SAMPLE_DIALOGUES = 8
 # The mean share of probability that may move between labels. An adapter that was trained on 4-bit
 # weights meets other weights in the merge, so more moves.
 TOLERANCE = {None: 0.05, "nf4": 0.2}
@@ -54,9 +51,8 @@ def export_into(
         # It fitted only in 4 bits.
         machine = replace(machine, device="cpu", dtype=torch.bfloat16)
     found = sample.probabilities(load_trained_model(draft, exported, machine))
-    agreement = _agreement(expected, found, manifest)
     lines = [
-        agreement,
+        agreement(expected, found, TOLERANCE[manifest.base_model.quantization]),
         f"Written to {output}. To run it on vLLM:",
         f"  {_command(output, exported, folder)}",
     ]
@@ -75,13 +71,7 @@ class _Sample:
             "retrieval": manifest.retrieval.model_copy(update={"k": 0}),
         }
         self.inputs = InputPipeline(folder, manifest.model_copy(update=bare))
-        dialogues = read_dialogues(SourceSettings(path=str(bundled("configs") / "demo.csv")))
-        columns = tuple((name, "") for name in (manifest.reading or Reading()).extra_columns)
-        passages = [
-            Passage.whole(replace(d, turns=tuple(replace(t, columns=columns) for t in d.turns)))
-            for d in dialogues[:SAMPLE_DIALOGUES]
-        ]
-        self.prompts = [prompt.tokens for prompt in self.inputs.prompts(passages)]
+        self.prompts = [prompt.tokens for prompt in self.inputs.prompts(sample_passages(manifest))]
 
     def probabilities(self, model: Any) -> LogProbs:
         budget = scoring_budget(model, max(map(len, self.prompts)))
@@ -104,18 +94,6 @@ def _merge(folder: Path, manifest: LanguageManifest, draft: Path) -> LanguageMan
         draft
     )
     return manifest.model_copy(update={"merged": True, "base_model": whole})
-
-
-def _agreement(expected: LogProbs, found: LogProbs, manifest: LanguageManifest) -> str:
-    moved = np.abs(expected - found).sum(1) / 2
-    same = int((expected.argmax(1) == found.argmax(1)).sum())
-    words = (
-        f"On {len(moved)} sample prompts the export gives the same label for {same}, and moves "
-        f"{moved.mean():.1%} of the probability on average, {moved.max():.1%} at most."
-    )
-    if moved.mean() > TOLERANCE[manifest.base_model.quantization]:
-        raise UserError(f"{words} That is too much, so nothing was written.")
-    return words
 
 
 def _command(output: Path, manifest: LanguageManifest, folder: Path) -> str:

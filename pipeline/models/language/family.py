@@ -2,21 +2,18 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...core.distributed import ProcessGroup
 from ...core.resource_errors import USE_LESS
 from ...core.stage import Stage, StageInputs
 from ...core.storage import model_identity
 from ...core.templates import template_digest
+from ...llm.log_probs import LogProbs
 from ...llm.settings import ModelSettings, ScoringSettings
 from ...metrics.predictions import FILES
-from ..family import CommonSettings, Family, train_stage
+from ..family import CommonSettings, ExportForm, Family, train_stage
 from ..predictor import Predictor
 from .manifest import LanguageManifest, starting_point
-
-if TYPE_CHECKING:
-    from ...llm.scoring import LogProbs
 
 
 class LanguageFamily(Family[CommonSettings, LanguageManifest]):
@@ -33,6 +30,7 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
     )
     # The other keys decide how prompts read, which must stay as in training.
     free_keys = ("knowledge.", "model.", "scoring.", "prompt.max_tokens", "retrieval.encoder")
+    export_forms = ("adapter", "merged")
     test_inputs = "prompts/test.safetensors"
     memory_advice = USE_LESS
     stages = (
@@ -97,7 +95,7 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
         manifest: LanguageManifest,
         scoring: ScoringSettings,
         process_group: ProcessGroup,
-    ) -> "list[LogProbs]":
+    ) -> list[LogProbs]:
         from ...prompting.stage import load_answers, load_prompts
         from .loading import open_scorer
 
@@ -108,8 +106,8 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
             return [scorer.split_scores(load_prompts(run, split), split) for split in FILES]
 
     def export(
-        self, folder: Path, manifest: LanguageManifest, draft: Path, output: Path, merge: bool
+        self, folder: Path, manifest: LanguageManifest, draft: Path, output: Path, form: ExportForm
     ) -> str:
         from .export import export_into
 
-        return export_into(folder, manifest, draft, output, merge)
+        return export_into(folder, manifest, draft, output, form == "merged")

@@ -11,8 +11,9 @@ from ...data.dialogue import Dialogue, Passage, turns_of
 from ...knowledge.backends.choice import backend_name
 from ...knowledge.kinds import BUILT_IN
 from ...knowledge.settings import SMALLER_BATCH
+from ...llm.log_probs import GROUP, Advance, LogProbs
 from ...llm.prefix_cache import PrefixCache
-from ...llm.scoring import GROUP, Advance, LogProbs, Scorer
+from ...llm.scoring import Scorer
 from ...llm.settings import ScoringSettings
 from ...llm.tree import Tokens
 from ...prompting.builder import Prompt

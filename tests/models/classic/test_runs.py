@@ -186,7 +186,7 @@ def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkey
     assert "recipe `classic`" in error("run", "meld", "classic.network=dag-erc")
     assert "Its own is features" in error("prompts", *classic)
     assert "Its own is prompts" in error("features", *quick)
-    assert "no adapter" in error("export", dag_run)
+    assert "no adapter export" in error("export", dag_run)
     assert "cannot be set" in error("predict", dag_run, "chats.csv", "scoring.backend=vllm")
     shutil.copytree(dag_run / "model", "part", ignore=shutil.ignore_patterns("encoder"))
     assert "lacks encoder/" in error("predict", "part", "chats.csv")

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,11 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from prc_emo import EmotionRecognizer, UserError
 from prc_emo.core.storage import read_json
 from prc_emo.data.dialogue import Dialogue, Passage, Turn
-from prc_emo.models.encoder import windows
-from prc_emo.models.encoder.model import ContextEncoder
+from prc_emo.models.encoder import passes, windows
+from prc_emo.models.encoder.model import HEAD_GAIN, ContextEncoder
 from prc_emo.models.encoder.settings import ContextSettings
+from prc_emo.recipes.files import load_recipe
+from prc_emo.runs import runner
 from support import assert_same_predictions, chats, json_lines, write_csv
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -58,7 +62,7 @@ def both_ways(tmp_path_factory):
 
 def scores(model, some, wanted=None):
     passage = Passage(Dialogue("d", some), wanted or range(len(some)))
-    return model.scores(list(model.windows.for_scoring(passage)))
+    return passes.scores(model.network, list(model.windows.for_scoring(passage)))
 
 
 @given(turns)
@@ -80,15 +84,17 @@ def test_history_counts_and_later_turns_do_on_request(model, both_ways):
 def test_one_turn_has_the_states_that_the_stock_encoder_gives(model):
     [window] = model.windows.for_scoring(Passage.whole(Dialogue("d", (Turn("Ann", "a b " * 15),))))
     tokens = torch.tensor(window.turns, device=model.encoder.device)
-    expected = model.encoder(input_ids=tokens).last_hidden_state.mean(1)
-    torch.testing.assert_close(model._vectors([window])[0], expected, atol=1e-4, rtol=0)
+    states = model.encoder(input_ids=tokens).last_hidden_state.mean(1)
+    expected = (HEAD_GAIN * model.head(states)).log_softmax(1).numpy(force=True)
+    for found in (passes.scores(model.network, [window]), model.log_probabilities([window])):
+        np.testing.assert_allclose(found.tolist(), expected, atol=1e-4)
 
 
 @given(turns, st.data())
 def test_each_wanted_turn_is_labelled_once_in_a_window_that_fits(both_ways, some, data):
     wanted = sorted(data.draw(st.sets(st.sampled_from(range(len(some))), min_size=1)))
     passage, cutter = Passage(Dialogue("d", some), wanted), both_ways.windows
-    names = cutter.tokens.of([some[turn].speaker for turn in wanted])
+    names = cutter.encode([some[turn].speaker for turn in wanted])
     for found in map(list, (cutter.for_scoring(passage), cutter.for_training(passage, 0.5))):
         assert max(map(len, found)) <= 48
         assert [[w.turns[t][not t]] for w in found for t in w.targets] == names
@@ -98,8 +104,8 @@ def test_each_wanted_turn_is_labelled_once_in_a_window_that_fits(both_ways, some
 
 def test_a_long_dialogue_costs_in_proportion_to_its_length(both_ways, monkeypatch):
     cutter, texts = both_ways.windows, []
-    encode = cutter.tokens.of
-    monkeypatch.setattr(cutter.tokens, "of", lambda some: texts.extend(some) or encode(some))
+    encode = cutter.encode
+    monkeypatch.setattr(cutter, "encode", lambda some: texts.extend(some) or encode(some))
 
     def work(length, wanted=None):
         texts.clear()
@@ -118,11 +124,35 @@ def test_an_encoder_that_would_read_later_turns_is_refused(tmp_path, kind):
         tiny(tmp_path, kind, **changes).require_masking()
 
 
-def test_it_learns_and_its_folder_labels_files_and_live_turns_as_the_run_did(command):
-    data = f"data.path={write_csv(Path('chats.csv'), chats())}"
-    recipe = ["encoder", data, f"model.name={MINILM}", "output=run", "train.report_to=none"]
-    assert "at most 512" in command("run", *recipe, "encoder.window=600", code=2).err
-    command("run", *recipe, "train.epochs=2", "curriculum.enabled=true")
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    changes = [f"data.path={write_csv(folder / 'chats.csv', chats())}", f"model.name={MINILM}"]
+    changes += [f"output={folder / 'run'}", "train.epochs=2", "curriculum.enabled=true"]
+    runner.run(load_recipe("encoder", [*changes, "train.report_to=none"]))
+    return folder / "run"
+
+
+def test_what_it_cannot_do_is_refused(command, trained):
+    assert "at most 512" in command("run", trained, "output=new", "encoder.window=640", code=2).err
+    assert "Use `export --onnx`" in command("export", trained, "--merge", code=2).err
+
+
+def test_an_int8_export_agrees_and_predicts_without_torch(command, trained):
+    assert "same label" in command("export", trained, "--onnx", "-o", "small").out
+    script = "import sys; sys.modules['torch'] = None; from prc_emo.cli import main; main()"
+    words = ["predict", "small", trained / "data" / "test.jsonl", "-o", "out.jsonl"]
+    subprocess.run([sys.executable, "-c", script, *words], check=True)
+    found = json_lines(Path("out.jsonl"))
+    assert_same_predictions(found, json_lines(trained / "predictions.jsonl"), 0.03)
+    live = EmotionRecognizer.from_pretrained("small").conversation()
+    first = [row for row in found if row["dialogue_id"] == "test0"]
+    assert_same_predictions([live.add(r["speaker"], r["text"]) for r in first], first, 0.005)
+    assert "already" in command("export", "small", "--onnx", code=2).err
+
+
+def test_it_learns_and_its_folder_labels_files_and_live_turns_as_the_run_did(command, trained):
+    shutil.copytree(trained, RUN)
     metrics, expected = read_json(RUN / "metrics.json"), json_lines(RUN / "predictions.jsonl")
     assert metrics["test"]["accuracy"] > 0.9 and not metrics["saw_later_turns"]["history"]
     assert "context encoder" in (RUN / "report.html").read_text()
