@@ -54,7 +54,10 @@ def run_stage(
                 prompts.append(prompt.tokens)
                 bar.update()
         lengths = np.array([len(prompt) for prompt in prompts])
-        arrays = {"tokens": np.concatenate(prompts), "ends": lengths.cumsum()}
+        arrays: dict[str, np.ndarray] = {
+            "tokens": np.concatenate(prompts),
+            "ends": lengths.cumsum(),
+        }
         save_file(arrays, folder / f"{split}.safetensors")
         log.info(
             "  %s: %d prompts of %.0f tokens on average, %d at most",
