@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,gcn,onnx]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev,onnx]"
 	touch $@
 
 demo: install

@@ -25,4 +25,4 @@ def test_an_extra_that_cannot_be_installed_fails_the_resolver_check():
     Path("pyproject.toml").write_text(project.replace("fastapi>=0.133", "fastapi>=0.140"))
     arguments = [sys.executable, SCRIPTS / "resolve_extras.py", "pyproject.toml"]
     done = subprocess.run(arguments, capture_output=True, text=True)
-    assert done.returncode and "gcn: resolves" in done.stdout and "fastapi" in done.stdout
+    assert done.returncode and "onnx: resolves" in done.stdout and "fastapi" in done.stdout

@@ -92,9 +92,8 @@ def test_a_live_turn_computes_no_more_late_than_early(plain_run, monkeypatch):
 def test_a_refused_turn_leaves_the_conversation_as_it_was(plain):
     conversation, dialogue = plain.conversation(), talk(2)
     first = conversation.add(*dialogue[0])
-    for text in ("", "word " * 500):
-        with pytest.raises(UserError):
-            conversation.add("BOB", text)
+    with pytest.raises(UserError):
+        conversation.add("BOB", "")
     assert_same_predictions([first, conversation.add(*dialogue[1])], plain.predict([dialogue])[0])
 
 

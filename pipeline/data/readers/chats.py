@@ -49,7 +49,7 @@ class Chats:
         if isinstance(record, dict) and not {list, dict} & set(map(type, record.values())):
             yield "", [record]
             return
-        found = self.find(record)
+        found = self.find(record) or self._empty_chat(record)
         if not found and not isinstance(record, dict):
             raise ValueError(f"expected an object, found {str(record)[:60]}")
         if not found:
@@ -101,6 +101,16 @@ class Chats:
             for f, chats in found.items()
             for chat in chats
         ]
+
+    def _empty_chat(self, record: Any) -> list[Found]:
+        """A chat with no messages is one blank row, so that its own fields are not lost."""
+        if not isinstance(record, dict) or self._has(record, "text"):
+            return []
+        return [
+            Found([{}], (name,), {f: v for f, v in record.items() if f != name})
+            for name, value in record.items()
+            if value == [] and key(name) in (*TURN_LISTS, *self.chosen)
+        ][:1]
 
     def _find_in_list(self, items: list[Any], name: str) -> list[Found]:
         below = [self.find(item, "") for item in items]
@@ -237,9 +247,9 @@ class Chats:
         is_table = len(chat.path) == 1 and key(str(chat.path[0])) in WRAPPERS and name == "1"
         if ids or not (is_table or self._has(turns[-1], "dialogue")):
             shared[self.columns.dialogue or "dialogue_id"] = scalars[ids[0]] if ids else name
-            if self.timed is None:
+            if self.timed is None and turns[-1]:
                 self.timed = self._has(turns[-1], "time") and self.columns.time != ABSENT
-            if not self.timed:
+            if not self.timed and turns[-1]:
                 turns = [{"position": index} | turn for index, turn in enumerate(turns)]
         # The chat's other fields go along, under names that no turn's field has or could have.
         others = {

@@ -1,6 +1,5 @@
 """The classic networks as a model family."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -61,13 +60,6 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
 
     def is_chosen(self, recipe: ClassicRecipe) -> bool:
         return bool(recipe.classic.network)
-
-    def check_machine(self, recipe: ClassicRecipe, stages: Collection[str]) -> None:
-        if recipe.classic.network == "dialogue-gcn" and stages:
-            from .model import network_class
-
-            network_class(recipe.classic)  # now, and not after the encoder has been fine-tuned
-        super().check_machine(recipe, stages)
 
     def open_predictor(
         self, folder: Path, manifest: ClassicManifest, _: ScoringSettings

@@ -9,29 +9,18 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ...core.errors import UserError
 from ...core.hardware import this_machine
 from ...llm.hub import fetching
 from ...llm.log_probs import LogProbs, finite
 from .manifest import NETWORK, ClassicManifest
 from .networks.dag_erc import DagErc
+from .networks.dialogue_gcn import DialogueGCN
 from .networks.dialogue_rnn import DialogueRNN
 from .settings import ClassicSettings
 from .windows import Window
 
 TURNS_PER_PASS = 2048  # with padding
-
-
-def network_class(settings: ClassicSettings) -> type[nn.Module]:
-    if settings.network != "dialogue-gcn":
-        return DagErc if settings.network == "dag-erc" else DialogueRNN
-    try:
-        from .networks.dialogue_gcn import DialogueGCN
-    except ModuleNotFoundError as error:
-        raise UserError(
-            'DialogueGCN needs torch-geometric. Install it with: pip install "prc-emo[gcn]"'
-        ) from error
-    return DialogueGCN
+NETWORKS = {"dialogue-rnn": DialogueRNN, "dialogue-gcn": DialogueGCN, "dag-erc": DagErc}
 
 
 class ClassicModel(nn.Module):
@@ -45,7 +34,7 @@ class ClassicModel(nn.Module):
         self.entry = nn.Sequential(
             nn.Dropout(settings.dropout), nn.Linear(features, settings.width), nn.ReLU()
         )
-        network = network_class(settings)(settings)
+        network = NETWORKS[str(settings.network)](settings)
         self.network = network
         self.classifier = nn.Sequential(
             nn.Dropout(settings.dropout),

@@ -1,6 +1,5 @@
 import random
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -190,9 +189,6 @@ def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkey
     assert "cannot be set" in error("predict", dag_run, "chats.csv", "scoring.backend=vllm")
     shutil.copytree(dag_run / "model", "part", ignore=shutil.ignore_patterns("encoder"))
     assert "lacks encoder/" in error("predict", "part", "chats.csv")
-    monkeypatch.delitem(sys.modules, "prc_emo.models.classic.networks.dialogue_gcn", raising=False)
-    monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
-    assert "[gcn]" in error("run", *classic, "classic.network=dialogue-gcn")
     assert not RUN.exists()
     monkeypatch.setenv("LOCAL_RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "2")

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from torch_geometric.nn import GraphConv
-from torch_geometric.utils import scatter, softmax, to_dense_batch
 
 from ..settings import ClassicSettings
 from .attention import DialogueAttention, present
@@ -22,44 +21,34 @@ class DialogueGCN(nn.Module):
         self.relations = 2 * self.speakers**2
         self.sequence = nn.LSTM(width, width, 2, bidirectional=True, dropout=settings.dropout)
         self.match = nn.Linear(2 * width, 2 * width, bias=False)
-        # torch-geometric's RGCNConv takes no edge weights, which Equation 2 needs.
         self.by_relation = nn.Linear(self.relations * 2 * width, width, bias=False)
         self.own = nn.Linear(2 * width, width)
-        self.second = GraphConv(width, width)
+        self.second = nn.ModuleDict(
+            {"lin_rel": nn.Linear(width, width), "lin_root": nn.Linear(width, width, bias=False)}
+        )
         self.attention = DialogueAttention(3 * width)
         self.width = 6 * width
 
     def forward(self, utterances: Tensor, speakers: Tensor, lengths: Tensor) -> Tensor:
         real = present(lengths, speakers.shape[1])
         packed = pack_padded_sequence(utterances, lengths.cpu(), True, enforce_sorted=False)
-        padded, _ = pad_packed_sequence(self.sequence(packed)[0], True, total_length=real.shape[1])
-        nodes = padded[real]
-        target, source = self._edges(real)
-        who = speakers[real].clamp(max=self.speakers - 1)
-        relation = (who[target] * self.speakers + who[source]) * 2 + (source > target)
+        nodes, _ = pad_packed_sequence(self.sequence(packed)[0], True, total_length=real.shape[1])
+        # Edges are [dialogue, target, source]. A turn has one from itself, even if it is padding.
+        turns = torch.arange(real.shape[1], device=real.device)
+        ahead = turns - turns[:, None]
+        edges = (ahead.abs() <= self.window) & real[:, None] | (ahead == 0)
+        who = speakers.clamp(max=self.speakers - 1)
+        relation = (who[:, :, None] * self.speakers + who[:, None]) * 2 + (ahead > 0)
 
         # Equation 1: each node's incoming weights sum to 1.
-        neighbours = nodes.index_select(0, source)
-        weights = softmax((self.match(nodes).index_select(0, target) * neighbours).sum(1), target)
+        weights = (self.match(nodes) @ nodes.mT).masked_fill(~edges, -torch.inf).softmax(-1)
         # Equation 2: a weighted mean for each relation, and a matrix for each.
-        slots = len(nodes) * self.relations
-        means = scatter(
-            weights[:, None] * neighbours, target * self.relations + relation, 0, slots, "mean"
-        )
-        own = self.own(weights[source == target, None] * nodes)
-        first = (self.by_relation(means.view(len(nodes), -1)) + own).relu()
+        members = one_hot(relation, self.relations).to(nodes) * edges[..., None]
+        shares = members / members.sum(2, keepdim=True).clamp(min=1) * weights[..., None]
+        means = torch.einsum("dtsr,dsw->dtrw", shares, nodes).flatten(2)
+        own = self.own(weights.diagonal(dim1=1, dim2=2)[..., None] * nodes)
+        first = (self.by_relation(means) + own).relu()
         # Equation 3
-        second = self.second(first, torch.stack([source, target])).relu()
-
-        dialogue = real.nonzero()[:, 0]
-        both, _ = to_dense_batch(torch.cat([nodes, second], 1), dialogue, 0, real.shape[1])
-        states: Tensor = self.attention(both, lengths)
+        second = self.second["lin_rel"](edges.to(first) @ first) + self.second["lin_root"](first)
+        states: Tensor = self.attention(torch.cat([nodes, second.relu()], 2), lengths)
         return states
-
-    def _edges(self, real: Tensor) -> tuple[Tensor, Tensor]:
-        """Each turn is joined to itself and to `window` turns on either side."""
-        turns = torch.arange(real.shape[1], device=real.device)
-        near = ((turns[:, None] - turns).abs() <= self.window) & real[:, :, None] & real[:, None]
-        dialogue, target, source = near.nonzero(as_tuple=True)
-        node = real.flatten().cumsum(0).view_as(real) - 1
-        return node[dialogue, target], node[dialogue, source]
