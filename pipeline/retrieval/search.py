@@ -12,6 +12,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from ..core.errors import UserError
+from ..core.hardware import this_machine
 from ..core.storage import read_jsonl, write_jsonl
 from ..data.dialogue import Dialogue, Passage, is_distinctive, wording
 from .entries import Entry, dialogue_key
@@ -52,7 +53,8 @@ class Bank:
         for index, entry in enumerate(entries):
             places[entry.text].append(index)
         self._groups = list(places.values())
-        self._matrix = torch.from_numpy(vectors[[group[0] for group in self._groups]])
+        distinct = vectors[[group[0] for group in self._groups]]
+        self._matrix = torch.from_numpy(distinct).to(this_machine().device)
         self._dialogues: dict[str, list[Entry]] = defaultdict(list)
         for entry in sorted(entries, key=lambda entry: entry.turn):
             self._dialogues[entry.dialogue_key].append(entry)
@@ -106,7 +108,7 @@ class Bank:
         excluded = excluded or self.leaks
         size = max(SCORES_AT_ONCE // len(self._groups), 1)
         for start in range(0, len(queries), size):
-            scores = torch.from_numpy(vectors[start : start + size]) @ self._matrix.T
+            scores = self._matrix.new_tensor(vectors[start : start + size]) @ self._matrix.T
             shortlists = scores.topk(min(k + SHORTLIST, len(self._groups))).indices.tolist()
             for query, row, shortlist in zip(queries[start:], scores, shortlists, strict=False):
                 allowed = (e for e in self._ranked(row, shortlist) if not excluded(query, e))
