@@ -10,8 +10,8 @@ encoder:
 curriculum:
   enabled: false
 train:
-  epochs: 5
-  utterances_per_step: 30
+  epochs: 4
+  utterances_per_step: 36
   learning_rate: 4e-5
   warmup: 0.06
   max_grad_norm: 1

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from prc_emo.core.hardware import this_machine
+
 VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -39,6 +41,7 @@ def vllm_server(model, *options):
         port = str(probe.getsockname()[1])
     options += ("--model", model, "--host", "127.0.0.1", "--port", port, "--enforce-eager")
     options += ("--max-model-len", "2048", "--gpu-memory-utilization", "0.3")
+    options += ("--dtype", str(this_machine().dtype).removeprefix("torch."))
     with vllm_python("-m", "vllm.entrypoints.openai.api_server", *options) as process:
         for _ in range(600):
             assert process.poll() is None

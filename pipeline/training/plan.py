@@ -66,7 +66,11 @@ def small_enough_steps(settings: TrainSettings, examples: int) -> TrainSettings:
 
 
 def load_plan(
-    run: StageInputs, settings: TrainSettings, curriculum: CurriculumSettings, seed: int
+    run: StageInputs,
+    settings: TrainSettings,
+    curriculum: CurriculumSettings,
+    seed: int,
+    mixed: int = 1,
 ) -> TrainingPlan:
     labels, dialogues = load_labels(run), load_examples(run, "train")
     buckets = [bucket for _, bucket in load_curriculum(run)]
@@ -76,6 +80,7 @@ def load_plan(
         [len(dialogue.targets) for dialogue in dialogues],
         settings.utterances_per_step,
         seed,
+        mixed,
     )
     wheel = Wheel(labels, curriculum.wheel)
     gold = [labels.index(label) for label in gold_labels(dialogues)]

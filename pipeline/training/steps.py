@@ -18,17 +18,18 @@ class Step:
 
 
 def plan_steps(
-    epochs: Sequence[Sequence[int]], sizes: Sequence[int], per_step: int, seed: int
+    epochs: Sequence[Sequence[int]], sizes: Sequence[int], per_step: int, seed: int, mixed: int = 1
 ) -> list[Step]:
     """`epochs` lists each epoch's dialogues, and `sizes` each dialogue's labelled turns.
 
-    Consecutive turns stay together, since that is what lets them share a prefix.
+    Consecutive turns stay together, since that is what lets them share a prefix. A step has
+    about `mixed` such passages, or more if dialogues are short.
     """
     starts = [0, *accumulate(sizes)]
-    generator = random.Random(seed)
+    generator, longest = random.Random(seed), ceil(per_step / mixed)
     steps: list[Step] = []
     for epoch, dialogues in enumerate(epochs, 1):
-        passages = [p for d in dialogues for p in _passages(starts[d], sizes[d], per_step)]
+        passages = [p for d in dialogues for p in _passages(starts[d], sizes[d], longest)]
         generator.shuffle(passages)
         steps.append(Step(epoch, []))
         for passage in passages:

@@ -44,6 +44,10 @@ def serve(descriptor: int) -> None:
     options, adapter = json.loads(lines.readline())
     if current_platform.is_cuda():
         options["gpu_memory_utilization"] = min(options["gpu_memory_utilization"], _free_share())
+    elif current_platform.is_cpu():
+        from prc_emo.core.hardware import this_machine
+
+        options["dtype"] = this_machine().dtype  # vLLM would emulate bfloat16, at a crawl
     llm = LLM(**options, enable_prefix_caching=True)
     channel.sendall(b"ready\n")
 

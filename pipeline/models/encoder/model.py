@@ -36,6 +36,7 @@ class ContextEncoder(nn.Module):
         self.head = nn.Linear(self.encoder.config.hidden_size, labels, device=self.encoder.device)
         for weight in self.head.parameters():
             nn.init.zeros_(weight)
+        self.head.register_buffer("mean", torch.zeros_like(self.head.weight[0]))
 
     @classmethod
     def load(cls, folder: Path, settings: ContextSettings, labels: int) -> Self:
@@ -72,6 +73,13 @@ class ContextEncoder(nn.Module):
         return self._logits(*self._tensors(input_ids, turns)).numpy(force=True)
 
     @torch.no_grad()
+    def centre(self, windows: Sequence[Window]) -> None:
+        """An encoder's states share a large offset, which would swamp the head's first steps."""
+        inputs = (self._tensors(batch.input_ids, batch.turns) for batch in passes(windows))
+        states = [self._states(ids, turns)[turns != PADDING] for ids, turns in inputs]
+        self.head.mean = torch.cat(states).mean(0)
+
+    @torch.no_grad()
     def require_masking(self) -> None:
         """Refuse an encoder that cannot take a whole window, or that our mask does not bind."""
         name, most = self.encoder.name_or_path, self.tokenizer.model_max_length
@@ -95,7 +103,7 @@ class ContextEncoder(nn.Module):
         return [torch.from_numpy(array).to(self.encoder.device) for array in arrays]
 
     def _logits(self, input_ids: Tensor, turns: Tensor) -> Tensor:
-        logits: Tensor = HEAD_GAIN * self.head(self._states(input_ids, turns))
+        logits: Tensor = HEAD_GAIN * self.head(self._states(input_ids, turns) - self.head.mean)
         return logits
 
     def _states(self, input_ids: Tensor, turns: Tensor) -> Any:

@@ -26,6 +26,10 @@ from .model import ContextEncoder
 from .passes import scores
 from .settings import ContextSettings
 
+# Passages in a step. One passage often has a single label, and steps like that teach an encoder to
+# give every turn the same vector.
+MIXED = 3
+
 
 def run_stage(
     run: StageInputs,
@@ -40,12 +44,15 @@ def run_stage(
 ) -> None:
     dev, base, dtype = DevSet.load(run, metric), pinned(base), this_machine().dtype
     places = [(d, turn) for d in load_examples(run, "train") for turn in d.targets]
-    plan = load_plan(run, small_enough_steps(settings, len(places)), curriculum, seed)
+    plan = load_plan(run, small_enough_steps(settings, len(places)), curriculum, seed, MIXED)
     set_seed(seed)
     model = ContextEncoder(base.name, base.revision, context, len(dev.labels))
     model.require_masking()
     # A third of a base encoder's weights, of which a step would touch a few rows.
     model.encoder.get_input_embeddings().requires_grad_(False)
+
+    sample = (p for step in plan.steps[:8] for p in _passages(step.examples, places))
+    model.centre([window for p in sample for window in model.windows.for_training(p, 0.5)])
 
     def loss(step: int) -> Tensor:
         chance, smoothing = random.Random(f"{seed} {step}"), context.label_smoothing
