@@ -12,4 +12,5 @@ train:
   epochs: 3
   utterances_per_step: 24
   max_grad_norm: 1.0
+  lora_dropout: 0
   neftune_alpha: 0

@@ -1,5 +1,5 @@
 # A base for any dataset on one 24 GB GPU: all five prompt parts, with PRC-Emo's models.
-# The training settings are the defaults, which are the paper's without LoRA dropout.
+# The other training settings are the defaults, which are the paper's.
 knowledge:
   model: Qwen/Qwen3-14B-AWQ  # in bfloat16 this model would need 30 GB
 retrieval:
@@ -7,3 +7,5 @@ retrieval:
 model:
   name: Qwen/Qwen3-8B
   quantization: nf4
+train:
+  lora_dropout: 0  # so that layers with one input share their work

@@ -23,6 +23,12 @@ def refusal(folder: RunFolder, cause: str) -> UserError:
     )
 
 
+def has_this_model(recipe: Recipe, folder: RunFolder, train: Stage[Recipe]) -> bool:
+    """A model of format 1 or 2 was trained before its columns were part of its fingerprint."""
+    recipes = recipe, recipe.model_copy(update={"data": DataSettings()})
+    return any(folder.is_fresh(train.name, fingerprint(train, one)) for one in recipes)
+
+
 def stages_to_score(
     recipe: Recipe, folder: RunFolder, stages: list[Stage[Recipe]]
 ) -> list[Stage[Recipe]]:
@@ -39,11 +45,7 @@ def stages_to_score(
         return folder.is_fresh(stage.name, fingerprint(stage, settings))
 
     prepare, *_, train, evaluate = stages
-    # A model of format 1 or 2 was trained before its columns were part of its fingerprint.
-    if not (
-        is_fresh(train, recipe)
-        or is_fresh(train, recipe.model_copy(update={"data": DataSettings()}))
-    ):
+    if not has_this_model(recipe, folder, train):
         return stages
     # So the files here are those that the model learnt from.
     others = [] if is_fresh(prepare, recipe) else _changed_splits(recipe, folder)

@@ -18,7 +18,7 @@ from ..recipes.files import recipe_text
 from ..recipes.recipe import Recipe
 from .checks import check_inputs
 from .folder import RunFolder
-from .rescoring import refusal, stages_to_score
+from .rescoring import has_this_model, refusal, stages_to_score
 from .stages import fingerprint, plan, stage_inputs
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,8 @@ def run(
             if folder.is_fresh(stage.name, current) and not (again and stage.name == target):
                 log.info("%s: up to date", stage.name)
             elif keep_model and stage.name == "train":
-                raise refusal(folder, "its files or its inputs have changed since")
+                if not has_this_model(recipe, folder, stage):
+                    raise refusal(folder, "its files or its inputs have changed since")
             elif any(folder.adopt(RunFolder(d), stage, current, text) for d in reuse_from):
                 log.info("%s: shared with another run", stage.name)
             else:

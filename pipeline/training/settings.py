@@ -15,7 +15,7 @@ class TrainSettings(Section):
     max_grad_norm: float = Field(default=0.3, gt=0)
     lora_rank: int = Field(default=32, ge=1)
     lora_alpha: int = Field(default=128, ge=1)
-    lora_dropout: float = Field(default=0, ge=0, lt=1)
+    lora_dropout: float = Field(default=0.05, ge=0, lt=1)
     neftune_alpha: float = Field(default=5, ge=0)
     activation_checkpointing: bool | None = None  # None: as many layers as memory forces
     checkpoint_seconds: float = Field(default=120, ge=0)

@@ -20,11 +20,10 @@ from prc_emo.llm.loading import load_base_model
 from prc_emo.llm.settings import ModelSettings
 from prc_emo.models.language.trainer import add_adapter
 from prc_emo.recipes.files import load_recipe
-from prc_emo.training.settings import TrainSettings
 
 from . import ours, shapes
 from .meter import peak_gib
-from .workload import FILLER, Workload
+from .workload import FILLER, SETTINGS, Workload
 
 
 def lean_against_stock(base: ModelSettings, work: Workload, float32: bool) -> dict[str, float]:
@@ -37,7 +36,7 @@ def lean_against_stock(base: ModelSettings, work: Workload, float32: bool) -> di
         loaded = load_base_model(base.model_copy(update={"lean_layers": lean}), machine)
         if not lean:
             loaded.set_attn_implementation("sdpa")
-        model, scores = add_adapter(loaded, TrainSettings(), 0).train(), []
+        model, scores = add_adapter(loaded, SETTINGS, 0).train(), []
         trained = [weight for weight in model.parameters() if weight.requires_grad]
         for weight in trained:
             torch.nn.init.normal_(weight, std=0.01)

@@ -17,11 +17,10 @@ from prc_emo.llm.settings import ModelSettings
 from prc_emo.models.language.objective import Objective
 from prc_emo.models.language.trainer import make_trainer
 from prc_emo.training.plan import TrainingPlan
-from prc_emo.training.settings import TrainSettings
 from prc_emo.training.steps import Step
 
 from .meter import Lap, Meter
-from .workload import Workload
+from .workload import SETTINGS, Workload
 
 
 def train(
@@ -35,7 +34,8 @@ def train(
     objective = Objective(work.prompts[kind], work.answers.trained, plan, whole_prompt=False)
     ends = dict(zip(accumulate(map(len, rounds)), rounds, strict=True))
     with TemporaryDirectory() as folder:
-        trainer = make_trainer(base, TrainSettings(report_to="none"), objective, 0, Path(folder))
+        settings = SETTINGS.model_copy(update={"report_to": "none"})
+        trainer = make_trainer(base, settings, objective, 0, Path(folder))
         meter = Meter(trainer.model)
 
         class Timing(TrainerCallback):  # type: ignore[misc]

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from prc_emo.llm.settings import ModelSettings
-from prc_emo.training.settings import TrainSettings
 
 from .shapes import CARD_BYTES
-from .workload import Workload
+from .workload import SETTINGS, Workload
 
 
 class Unsloth:
@@ -24,7 +23,7 @@ class Unsloth:
     def measure(self, base: ModelSettings, work: Workload) -> dict[str, Any]:
         """It gets the paper's prompts, end to end in rows of their mean length, with no padding."""
         prompts = [work.completion("paper", e).tokens for step in work.steps for e in step]
-        job = TrainSettings().model_dump() | {
+        job = SETTINGS.model_dump() | {
             "model": base.name,
             "bytes": CARD_BYTES,
             "tokens": [token for prompt in prompts for token in prompt.tolist()],

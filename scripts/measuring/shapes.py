@@ -17,9 +17,8 @@ from prc_emo.data.source import read_dialogues
 from prc_emo.llm.fit import FOUR_BIT_BYTES
 from prc_emo.llm.memory import BYTES_PER_ADAPTER_WEIGHT, RESERVE, Budget, TokenCost
 from prc_emo.prompting.settings import PromptSettings
-from prc_emo.training.settings import TrainSettings
 
-from .workload import FILLER, Workload
+from .workload import FILLER, SETTINGS, Workload
 
 # What PyTorch may take of a 24 GB GPU: the rest is the driver's and the display's.
 CARD_BYTES = 22 * GIB
@@ -92,7 +91,7 @@ def estimate(name: str) -> str:
         model = AutoModelForCausalLM.from_config(config)
     linears = [m for m in model.model.modules() if isinstance(m, torch.nn.Linear)]
     quantised = sum(layer.weight.numel() for layer in linears)
-    adapter = TrainSettings().lora_rank * sum(sum(layer.weight.shape) for layer in linears)
+    adapter = SETTINGS.lora_rank * sum(sum(layer.weight.shape) for layer in linears)
     parts = {
         "4-bit layers": (quantised, FOUR_BIT_BYTES),
         "embeddings and head": (model.num_parameters() - quantised, 2),

@@ -21,12 +21,10 @@ from prc_emo.llm.settings import ModelSettings
 from prc_emo.training.settings import TrainSettings
 
 from .meter import Lap, Meter
-from .workload import Workload
+from .workload import SETTINGS, Workload
 
 Rounds = Sequence[Sequence[int]]  # the utterances of the warm-up, and of each repeat
 
-SETTINGS = TrainSettings()
-PAPER_DROPOUT = 0.05
 PACKED_ROW, PACKED_ROWS = 2048, 4
 FORWARD_BATCH = 4  # as fast as any of 1, 2, 4 and 12 on a CPU
 
@@ -111,7 +109,7 @@ def train_reference(base: ModelSettings, work: Workload, kind: str, rounds: Roun
         base,
         "sdpa",
         rows,
-        PAPER_DROPOUT,
+        TrainSettings().lora_dropout,
         packing=True,
         activation_checkpointing=True,
         # A row at a time. TRL would join the four into one, and attend over all of it.

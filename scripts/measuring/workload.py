@@ -15,8 +15,8 @@ from prc_emo.llm.tree import Tokens
 from prc_emo.prompting.answers import Answers
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
+from prc_emo.recipes.files import load_recipe
 from prc_emo.retrieval.entries import Demonstration
-from prc_emo.training.settings import TrainSettings
 from prc_emo.training.steps import plan_steps
 
 PROMPTS = {
@@ -26,6 +26,7 @@ PROMPTS = {
     "paper": PromptSettings(order="paper", window=5, stride=1),
     "default": PromptSettings(),
 }
+SETTINGS = load_recipe("meld").train  # the GPU recipe's
 INTERPRETATION_WORDS = (20, 50)
 PROFILE_WORDS = 100
 # Speed depends on the length of knowledge, not on its sense, so these words are drawn at random.
@@ -75,7 +76,7 @@ class Workload:
                 built = builder.build([Passage(dialogue, targets)], [notes], iter(examples))
                 prompts[kind] += [prompt.tokens for prompt in built]
             places.append(range(start, start + len(targets)))
-        sizes, per_step = list(map(len, places)), TrainSettings().utterances_per_step
+        sizes, per_step = list(map(len, places)), SETTINGS.utterances_per_step
         steps = plan_steps([range(len(sizes))], sizes, per_step, seed=0)
         chance.shuffle(places)
         gold = [labels.index(label) for label in gold_labels(dialogues)]

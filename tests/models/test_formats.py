@@ -5,14 +5,16 @@ import shutil
 from pathlib import Path
 
 from prc_emo.data.dialogue import Passage
+from prc_emo.data.settings import Reading
 from prc_emo.knowledge.notes import Notes
 from prc_emo.knowledge.questions import Questioner
 from prc_emo.knowledge.settings import KnowledgeSettings
 from prc_emo.llm.chat import ChatEncoder
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
+from prc_emo.recipes.files import load_recipe
 from prc_emo.retrieval.entries import Demonstration
-from support import assert_same_predictions, dialogue, json_lines
+from support import assert_same_predictions, dialogue, json_lines, stages_run
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -61,3 +63,19 @@ def test_cache_keys_are_those_that_released_caches_hold():
         "7ec17c3b662b09f6",
         "b1ad3a8f7cf48e57",
     ]
+
+
+def test_a_released_run_with_named_columns_is_scored_again(command, quick, monkeypatch):
+    named = [*quick, "data.columns.text=text"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Reading, "of", lambda _: None)  # releases kept no columns with a model
+        command("train", *named)
+    assert "train" not in stages_run(command("evaluate", "run"))
+    assert Path("run/metrics.json").exists()
+
+
+def test_the_defaults_in_a_released_recipe_suit_any_family():
+    """A run's recipe.yaml spells out every default, also those that its family has no use for."""
+    released = {"lora_rank": 32, "lora_alpha": 128, "lora_dropout": 0.05, "neftune_alpha": 5}
+    recipe = load_recipe("meld-classic", [f"train.{k}={v}" for k, v in released.items()])
+    assert recipe == load_recipe("meld-classic")
