@@ -9,7 +9,7 @@ import torch
 from ..core.hardware import GIB
 from .architecture import layer_shapes
 from .attention.blocks import GPU_BLOCK
-from .attention.patterns import takes_trees, uses_flash_attention
+from .attention.patterns import recomputes_attention
 from .lean.swap import has_lean_decoder
 
 # Each pass repeats the history that its turns share, so larger ones waste less, up to about here.
@@ -32,14 +32,16 @@ class TokenCost:
     logits: int  # at a token whose successor is scored
 
     @classmethod
-    def of(cls, config: Any, longest: int, lean: bool = False, flash: bool = False) -> "TokenCost":
-        """`lean` is for the lean decoder layer, and `flash` for FlashAttention."""
+    def of(
+        cls, config: Any, longest: int, lean: bool = False, recomputed: bool = False
+    ) -> "TokenCost":
+        """`lean` is for the lean decoder layer, and `recomputed` for attention that is."""
         config = config.get_text_config()
         hidden, shapes = config.hidden_size, map(astuple, layer_shapes(config))
         queries, keys, inner = map(max, zip(*shapes, strict=True))
-        # Without FlashAttention, each block keeps its own copy of the keys and values that it sees.
-        copies = keys if flash else queries * (1 + longest / GPU_BLOCK)
-        attention = 2 * (2 * queries + 2 * copies + (0 if flash else queries))
+        # Otherwise each block keeps its own copy of the keys and values that it sees.
+        copies = keys if recomputed else queries * (1 + longest / GPU_BLOCK)
+        attention = 2 * (2 * queries + 2 * copies + (0 if recomputed else queries))
         if lean:
             head_norms = (queries + keys) * (config.model_type == "qwen3")
             rest = 2 * (2 * hidden + head_norms + 2 * inner)
@@ -53,8 +55,7 @@ class TokenCost:
 
     @classmethod
     def of_model(cls, model: Any, longest: int) -> "TokenCost":
-        flash = takes_trees(model) and uses_flash_attention(model)
-        return cls.of(model.config, longest, has_lean_decoder(model), flash)
+        return cls.of(model.config, longest, has_lean_decoder(model), recomputes_attention(model))
 
     def training(self, checkpointed: int, scored_share: float) -> float:
         """A checkpointed layer keeps its input alone. One layer at a time has gradients."""

@@ -98,7 +98,7 @@ def estimate(name: str) -> str:
         "adapter and its training state": (adapter, 4 + BYTES_PER_ADAPTER_WEIGHT),
     }
     fixed = sum(count * size for count, size in parts.values()) + RESERVE
-    cost = TokenCost.of(config, longest, lean=True, flash=True)
+    cost = TokenCost.of(config, longest, lean=True, recomputed=True)
     tokens = Budget(cost, CARD_BYTES - fixed, SCORED_SHARE).fitting(0)
     each = round(cost.training(0, SCORED_SHARE))
     parts["the largest pass without checkpointing"] = tokens, each

@@ -4,9 +4,9 @@ from peft import LoraConfig, get_peft_model, inject_adapter_in_model
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.qwen3.modeling_qwen3 import Qwen3DecoderLayer
 
-from prc_emo.core.hardware import GIB, this_machine
+from prc_emo.core.hardware import GIB, Machine, this_machine
 from prc_emo.llm import memory
-from prc_emo.llm.attention import flash
+from prc_emo.llm.attention.patterns import pattern_for
 from prc_emo.llm.lean import decoder
 from prc_emo.llm.loading import load_base_model
 from prc_emo.llm.memory import Budget, TokenCost, scoring_budget, training_budget
@@ -16,7 +16,8 @@ from support import save_tiny_model
 QWEN3_8B = AutoConfig.for_model(
     "qwen3", hidden_size=4096, intermediate_size=12288, num_hidden_layers=36, num_key_value_heads=8
 )
-LEAN = TokenCost.of(QWEN3_8B, 1200, lean=True, flash=True)
+LEAN = TokenCost.of(QWEN3_8B, 1200, lean=True, recomputed=True)
+FLOAT32 = Machine("cpu", torch.float32, 2**34)
 CARD_ROOM = 13 * GIB  # of 22, beside the weights and the adapter's training state
 
 
@@ -54,18 +55,19 @@ def test_the_cost_of_a_layer_is_near_what_autograd_keeps(tmp_path):
     assert TokenCost.of(config, 0).layer == pytest.approx((a - b - c + d) / 32, rel=0.1)
 
 
-def test_a_real_sized_lean_layer_keeps_what_is_planned_and_2700_tokens_fit(monkeypatch):
-    """As on a GPU, with the fused norm and FlashAttention's chains. Their values do not matter."""
-    monkeypatch.setattr(flash, "flash_kernel", lambda q, k, v, *_: q + (k + v).mean())
+def test_a_real_sized_lean_layer_keeps_what_is_planned_and_2700_tokens_fit(tiny_model, monkeypatch):
+    """As on a GPU, whose fused norm keeps only its input. The values do not matter."""
     monkeypatch.setattr(decoder, "norm", lambda layer, x: KeepsItsInput.apply(x))
     with torch.device("meta"):
         layer = Qwen3DecoderLayer(QWEN3_8B, 0)
     layer = layer.to_empty(device="cpu").requires_grad_(False)
     inject_adapter_in_model(LoraConfig(target_modules=r".*_proj", r=32), layer)
 
+    stock = load_base_model(ModelSettings(name=tiny_model, lean_layers=False), FLOAT32)
+
     def kept(tokens):
         angles = [torch.ones(1, tokens, 128)] * 2
-        pattern = flash.FlashPattern(torch.full([tokens], tokens), torch.device("cpu"))
+        pattern = pattern_for(stock, torch.full([tokens], tokens))
         x = torch.ones(1, tokens, 4096, requires_grad=True)
         return kept_bytes(
             lambda: decoder.decoder_forward(layer, x, position_embeddings=angles, pattern=pattern)

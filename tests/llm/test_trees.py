@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, set_seed
 
 from prc_emo.core.hardware import Machine, this_machine
 from prc_emo.llm.architecture import TREE_TYPES, require_batched_decoding
-from prc_emo.llm.attention import flash
+from prc_emo.llm.attention import flash, patterns
 from prc_emo.llm.attention.batch_invariant import BatchInvariantPattern
 from prc_emo.llm.attention.blocks import BlockPattern, plain_kernel
 from prc_emo.llm.attention.patterns import takes_trees
@@ -133,7 +133,9 @@ def test_logits_are_equal_at_every_token_and_in_decoding(tmp_path, kind):
 
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("kind", PLAIN | UNSHARED)
-def test_likelihoods_and_lora_gradients_are_equal(folders, kind, checkpointing):
+def test_likelihoods_and_lora_gradients_are_equal(folders, monkeypatch, kind, checkpointing):
+    if checkpointing:  # and attention as a GPU has it
+        monkeypatch.setattr(patterns, "recomputes_attention", bool)
     ours = adapted(load_base_model(ModelSettings(name=folders[kind]), FLOAT32))
     stock = adapted(
         AutoModelForCausalLM.from_pretrained(folders[kind], attn_implementation="eager"), stock=True

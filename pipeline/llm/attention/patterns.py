@@ -1,10 +1,12 @@
 """A pattern is attention over one tree. Choose it, and pass it to a transformers model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ..architecture import head_width
 from ..lean.swap import is_lean
@@ -23,10 +25,15 @@ def takes_trees(model: Any) -> bool:
     return bool(model.config.get_text_config()._attn_implementation == NAME)
 
 
-def uses_flash_attention(model: Any) -> bool:
+def _has_flash(model: Any) -> bool:
     table = model.get_input_embeddings().weight
     width = head_width(model.config.get_text_config())
     return is_lean(model) and has_flash_attention(table.device, table.dtype, width)
+
+
+def recomputes_attention(model: Any) -> bool:
+    """A CPU has the memory to keep attention's weights, and no time to spare."""
+    return takes_trees(model) and not (model.device.type == "cpu" and is_lean(model))
 
 
 def pattern_for(
@@ -34,10 +41,12 @@ def pattern_for(
 ) -> Pattern:
     """`ends` is on the CPU. Given `positions`, a CPU's scores do not depend on the batch."""
     table = model.get_input_embeddings().weight
-    if uses_flash_attention(model):
+    if _has_flash(model):
         return FlashPattern(ends, table.device, known)
-    if not (table.is_cpu and is_lean(model)):
-        return BlockPattern(ends.to(table.device), table.dtype, fused_kernel, known)
+    if recomputes_attention(model):
+        # The blocks' copies of keys and values are made again for the backward pass, and not kept.
+        blocks = BlockPattern(ends.to(table.device), table.dtype, fused_kernel, known)
+        return partial(checkpoint, blocks, use_reentrant=False, preserve_rng_state=False)
     if positions is not None and table.dtype == torch.bfloat16 and not torch.is_grad_enabled():
         return BatchInvariantPattern(ends, positions, known)
     return BlockPattern(ends, table.dtype, plain_kernel, known)
