@@ -12,6 +12,8 @@ from ..core.stage import RunFiles, StageInputs
 from ..core.storage import read_json, read_jsonl
 
 SPLITS = ("train", "dev", "test")
+_WORD = re.compile(r"[^\W_]+")
+_SPACES = [chr(code) if chr(code).isalnum() else " " for code in range(128)]  # the same, but faster
 LabelSet = tuple[str, ...]
 ExtraColumns = tuple[tuple[str, str], ...]  # the name and value of each of data.extra_columns
 
@@ -69,7 +71,9 @@ def turns_of(passages: Iterable[Passage]) -> Iterator[tuple[Dialogue, int]]:
 
 def wording(text: str) -> str:
     """A text's words, case and punctuation aside. A text with no words stands for itself."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub("['’]", "", text.casefold()))) or text
+    folded = text.casefold().replace("'", "").replace("’", "")
+    words = folded.translate(_SPACES).split() if folded.isascii() else _WORD.findall(folded)
+    return " ".join(words) or text
 
 
 def is_distinctive(words: str) -> bool:

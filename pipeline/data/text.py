@@ -26,6 +26,8 @@ MARKS = {
 }
 # The detector uses the web's names, which for these mean the wider code pages that Windows saves.
 CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "windows-874": "cp874"}
+# Printable ASCII with a phone's punctuation has nothing to repair, and most text is that.
+SOUND = re.compile("[ -~‘’“”–—…]*")
 # Undo damage only. Quotes, entities and full-width letters are the writer's own.
 REPAIRS = ftfy.TextFixerConfig(
     unescape_html=False,
@@ -106,8 +108,7 @@ def lines(text: str) -> list[str]:
 
 
 def clean_text(text: str) -> str:
-    # Printable ASCII has nothing to repair, and most of a large file is that.
-    return (text if text.isascii() and text.isprintable() else ftfy.fix_text(text, REPAIRS)).strip()
+    return (text if SOUND.fullmatch(text) else ftfy.fix_text(text, REPAIRS)).strip()
 
 
 @lru_cache(4096)

@@ -4,10 +4,12 @@ import csv
 import gzip
 import io
 import json
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import ftfy
 import openpyxl
 import pandas
 import pytest
@@ -15,8 +17,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prc_emo.core.errors import UserError
+from prc_emo.data.dialogue import wording
 from prc_emo.data.settings import SourceSettings
 from prc_emo.data.source import read_dialogues
+from prc_emo.data.text import REPAIRS, clean_text
 from prc_emo.inference.messages import Chat
 
 WORDS = st.sampled_from(
@@ -320,3 +324,10 @@ def test_exports_of_overlapping_periods_count_each_turn_once():
     header = [*HEADER, "date"]
     found = read("f.csv", table([header, *lines[:3], header, *lines[1:]]))
     assert found == [[(who, text) for _, who, text, _ in lines]]
+
+
+@given(st.text("aZ7 ?_'.-\t‘’“”–—…é"))
+def test_the_short_cuts_for_plain_text_change_nothing(text):
+    assert clean_text(text) == ftfy.fix_text(text, REPAIRS).strip()
+    words = re.findall(r"[^\W_]+", re.sub("['’]", "", text.casefold()))
+    assert wording(text) == (" ".join(words) or text)
