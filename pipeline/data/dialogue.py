@@ -33,6 +33,7 @@ class Dialogue:
     split: str | None = None  # as the source assigns it
     group: str | None = None  # dialogues of one group stay in one split
     rows: tuple[int, ...] = field(default=(), compare=False)  # each turn's place in its table
+    _wording: str = field(default="", init=False, compare=False, repr=False)
 
     @property
     def targets(self) -> list[int]:
@@ -46,7 +47,9 @@ class Dialogue:
     @property
     def wording(self) -> str:
         """Equal for two copies of a dialogue, whatever their ids, speakers and labels."""
-        return "\n".join(wording(turn.text) for turn in self.turns)
+        if not self._wording:  # cached_property does not work with slots
+            object.__setattr__(self, "_wording", "\n".join(wording(t.text) for t in self.turns))
+        return self._wording
 
 
 @dataclass(frozen=True)
