@@ -48,7 +48,7 @@ def test_the_switch_leaves_the_stock_layers_which_score_the_same(command, quick,
     with monkeypatch.context() as patch:
         patch.setattr(decoder, "_layer", None)
         patch.setattr(lora, "_Lora", None)
-        for name in ("plain_kernel", "BatchInvariantPattern", "FlashPattern"):
+        for name in ("plain_kernel", "BatchInvariantPattern"):
             patch.setattr(patterns, name, None)
         command("run", *quick, "model.lean_layers=false")
     command("predict", "run", "run/data/test.jsonl", "-o", "out.jsonl")

@@ -1,19 +1,16 @@
 """A prefix tree gives what separate prompts give through the stock model."""
 
-from itertools import pairwise
-
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM, set_seed
 
 from prc_emo.core.hardware import Machine, this_machine
 from prc_emo.llm.architecture import TREE_TYPES, require_batched_decoding
-from prc_emo.llm.attention import flash, patterns
+from prc_emo.llm.attention import patterns
 from prc_emo.llm.attention.batch_invariant import BatchInvariantPattern
 from prc_emo.llm.attention.blocks import BlockPattern, plain_kernel
 from prc_emo.llm.attention.patterns import takes_trees
@@ -210,42 +207,6 @@ def test_bfloat16_attention_shows_each_query_each_ancestor_once(rows):
     )
     expected = BlockPattern(ends, torch.float32, plain_kernel)(0, zeros, zeros, value, 1)
     torch.testing.assert_close(found.float(), expected, atol=0.004, rtol=0)
-
-
-def causal_by_chain(query, key, value, chains, scale):
-    """What FlashAttention is documented to give, for a machine that cannot run it."""
-    bounds = [list(pairwise(x.tolist())) for x in (chains.query_starts, chains.key_starts)]
-    assert [max(b - a for a, b in x) for x in bounds] == [chains.most_queries, chains.most_keys]
-    outputs = []
-    for (a, b), (c, d) in zip(*bounds, strict=True):
-        heads = (x.transpose(0, 1) for x in (query[a:b], key[c:d], value[c:d]))
-        mask = torch.ones(b - a, d - c).tril(d - c - (b - a)).bool()
-        outputs.append(scaled_dot_product_attention(*heads, mask, scale=scale, enable_gqa=True))
-    return torch.cat(outputs, 1).transpose(0, 1)
-
-
-@given(sequences, st.integers(0, 11), st.sampled_from([5, 30, 1000]))
-@example(dialogue_prompts(), 0, 300)
-def test_chains_give_the_trees_attention_and_gradients(monkeypatch, rows, known, keys_a_call):
-    """On a GPU this runs the real kernel."""
-    device, dtype, tolerance = torch.device("cuda"), torch.bfloat16, 0.15
-    if not (torch.cuda.is_available() and flash.has_flash_attention(device, dtype, 16)):
-        device, dtype, tolerance = torch.device("cpu"), torch.float32, 1e-4
-        monkeypatch.setattr(flash, "flash_kernel", causal_by_chain)
-    monkeypatch.setattr(flash, "KEYS_A_CALL", keys_a_call)
-    ends = torch.tensor(build_tree(rows).ends)
-    known = min(known, int(torch.nonzero(ends == torch.arange(len(ends)) + 1)[0]))
-    torch.manual_seed(0)
-    sizes = (4, len(ends) - known), (2, len(ends)), (2, len(ends))
-    inputs = [torch.randn(1, *size, 16).to(dtype).float().requires_grad_() for size in sizes]
-    outputs = (
-        flash.FlashPattern(ends, device, known)(0, *(x.to(device, dtype) for x in inputs), 0.25),
-        BlockPattern(ends, torch.float32, plain_kernel, known)(0, *inputs, 0.25),
-    )
-    found, expected = (
-        (y.cpu().float(), *torch.autograd.grad(y.float().sin().sum(), inputs)) for y in outputs
-    )
-    torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance / 4)
 
 
 def test_a_score_does_not_depend_on_its_neighbours():

@@ -8,11 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from ..architecture import head_width
 from ..lean.swap import is_lean
 from .batch_invariant import BatchInvariantPattern
 from .blocks import BlockPattern, fused_kernel, plain_kernel
-from .flash import FlashPattern, has_flash_attention
 
 NAME = "prefix_tree"
 
@@ -25,12 +23,6 @@ def takes_trees(model: Any) -> bool:
     return bool(model.config.get_text_config()._attn_implementation == NAME)
 
 
-def _has_flash(model: Any) -> bool:
-    table = model.get_input_embeddings().weight
-    width = head_width(model.config.get_text_config())
-    return is_lean(model) and has_flash_attention(table.device, table.dtype, width)
-
-
 def recomputes_attention(model: Any) -> bool:
     """A CPU has the memory to keep attention's weights, and no time to spare."""
     return takes_trees(model) and not (model.device.type == "cpu" and is_lean(model))
@@ -41,8 +33,6 @@ def pattern_for(
 ) -> Pattern:
     """`ends` is on the CPU. Given `positions`, a CPU's scores do not depend on the batch."""
     table = model.get_input_embeddings().weight
-    if _has_flash(model):
-        return FlashPattern(ends, table.device, known)
     if recomputes_attention(model):
         # The blocks' copies of keys and values are made again for the backward pass, and not kept.
         blocks = BlockPattern(ends.to(table.device), table.dtype, fused_kernel, known)
