@@ -14,12 +14,10 @@ from ..agreement import agreement, sample_passages
 from ..manifest import CARD
 from .manifest import ENCODER, ONNX, ONNX_WEIGHTS, TOKENIZER, EncoderManifest
 from .model import ContextEncoder
+from .passes import passes
 from .predictor import NEEDS_ONNX, EncoderPredictor
 
 TOLERANCE = 0.05  # the mean share of probability that may move between labels
-# Each token's activations are rounded to int8 by themselves, in blocks. One scale for a whole
-# batch would let later turns and other dialogues change a label.
-INT8 = {"bits": 8, "block_size": 128, "is_symmetric": True, "accuracy_level": 4}
 
 
 def export_onnx(folder: Path, manifest: EncoderManifest, draft: Path, output: Path) -> str:
@@ -27,24 +25,23 @@ def export_onnx(folder: Path, manifest: EncoderManifest, draft: Path, output: Pa
         raise UserError(f"{folder} is an ONNX export already.")
     try:
         import onnx
-        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        from .int8 import quantize
     except ModuleNotFoundError as error:
         raise UserError(NEEDS_ONNX) from error
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir", "onnxruntime"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     model = ContextEncoder.load(folder, manifest.encoder, len(manifest.labels)).cpu()
-    quantizer = MatMulNBitsQuantizer(_graph(model), **INT8)
-    quantizer.process()
-    onnx.save(
-        quantizer.model.model, draft / ONNX, save_as_external_data=True, location=ONNX_WEIGHTS
-    )
+    exported_graph, passages = _graph(model), sample_passages(manifest)
+    batch = next(passes([w for passage in passages for w in model.windows.for_scoring(passage)]))
+    quantize(exported_graph, {"input_ids": batch.input_ids, "turns": batch.turns})
+    onnx.save(exported_graph, draft / ONNX, save_as_external_data=True, location=ONNX_WEIGHTS)
     (draft / ENCODER).mkdir()
     for name in (TOKENIZER, CARD):
         if (folder / name).exists():
             shutil.copy(folder / name, draft / name)
     exported = EncoderManifest.read(folder).model_copy(update={"onnx": True})
     exported.save(draft)
-    passages = sample_passages(manifest)
     expected, found = (
         probabilities(
             EncoderPredictor(*one).batch(lambda _: None)(passages)[0], manifest.temperature
