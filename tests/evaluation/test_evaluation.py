@@ -37,7 +37,7 @@ def test_metrics_equal_scikit_learns(rows):
         }
     )
     expected = sklearn.precision_recall_fscore_support(
-        gold, predicted, labels=LABELS, zero_division=0
+        gold, predicted, labels=LABELS, average=None, zero_division=0
     )
     found = [list(dict(row).values()) for row in per_class(gold, predicted, LABELS).values()]
     np.testing.assert_allclose(found, np.transpose(expected))

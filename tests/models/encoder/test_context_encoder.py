@@ -128,7 +128,7 @@ def test_an_encoder_that_would_read_later_turns_is_refused(tmp_path, kind):
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     changes = [f"data.path={write_csv(folder / 'chats.csv', chats())}", f"model.name={MINILM}"]
-    changes += [f"output={folder / 'run'}", "train.epochs=2", "curriculum.enabled=true"]
+    changes += [f"output={folder / 'run'}", "train.epochs=3", "curriculum.enabled=true"]
     runner.run(load_recipe("encoder", [*changes, "train.report_to=none"]))
     return folder / "run"
 
