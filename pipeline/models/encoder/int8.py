@@ -12,7 +12,7 @@ from onnxruntime import InferenceSession
 
 # Weights take seven bits. On a CPU without VNNI, a pair of full products overflows 16 bits.
 LARGEST_WEIGHT, LARGEST_INPUT = 63, 127
-CONSTANTS = {
+CONSTANTS: dict[str, Any] = {
     "int8.axis": np.array([-1]),
     "int8.least": np.array(1e-12, np.float32),
     "int8.step": np.array(1 / LARGEST_INPUT, np.float32),
