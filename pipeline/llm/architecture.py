@@ -46,17 +46,12 @@ class LayerShape:
     feed_forward: int
 
 
-def head_width(config: Any) -> int:
-    heads = getattr(config, "num_attention_heads", None) or 1
-    return int(getattr(config, "head_dim", None) or config.hidden_size // heads)
-
-
 def layer_shapes(config: Any) -> list[LayerShape]:
     """Layers may differ, as Gemma's do. One without attention counts as if it had one head."""
     shapes = []
     for index, layer in enumerate(config.get_text_config().per_layer_config):
         heads = getattr(layer, "num_attention_heads", None) or 1
-        width = head_width(layer)
+        width = getattr(layer, "head_dim", None) or layer.hidden_size // heads
         key_heads = getattr(layer, "num_key_value_heads", None) or heads
         inner = getattr(layer, "intermediate_size", None) or 4 * layer.hidden_size
         inner = inner[index] if isinstance(inner, list) else inner

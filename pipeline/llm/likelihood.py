@@ -133,7 +133,9 @@ def log_likelihoods(
             tree["scored"] = pad(kept, (0, -len(kept) % LENGTH_MULTIPLE)).to(device)
             kept = torch.arange(len(kept))
     # A copy to a GPU waits for the work before it, so all of them come first.
-    places = [x.to(device) for x in (batch.rows, columns, batch.targets, batch.owners)]
+    rows, columns, targets, owners = (
+        x.to(device) for x in (batch.rows, columns, batch.targets, batch.owners)
+    )
     logits = model(
         input_ids=batch.input_ids[:, batch.known :].to(device),
         position_ids=batch.position_ids[:, batch.known :].to(device),
@@ -141,6 +143,6 @@ def log_likelihoods(
         use_cache=False,
         **tree,
     ).logits
-    scores = logits.float().log_softmax(-1)[tuple(places[:3])]
-    total: Tensor = scores.new_zeros(batch.count).index_add(0, places[3], scores)
+    scores = logits.float().log_softmax(-1)[rows, columns, targets]
+    total: Tensor = scores.new_zeros(batch.count).index_add(0, owners, scores)
     return total
