@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,6 +106,17 @@ def full_run(tmp_path_factory, tiny_model):
     with ChatServer().running() as llm:
         changes = [*llm, "retrieval.k=3", "prompt.chat=true", "train.epochs=6"]
         yield _trained(tmp_path_factory.mktemp("full"), tiny_model, *changes), llm[-1]
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(tmp_path_factory, tokenizer):
+    """The settings that name a real llama.cpp server."""
+    from real_llama_cpp import llama_server
+
+    if not shutil.which("llama-server"):
+        pytest.skip("needs llama-server")
+    with llama_server(tmp_path_factory.mktemp("llama"), tokenizer) as settings:
+        yield settings
 
 
 @dataclass

@@ -3,7 +3,9 @@
 import csv
 import hashlib
 import json
+import math
 import random
+import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -104,6 +106,10 @@ def chats(sizes=(("train", 16), ("dev", 4), ("test", 4))):
     ]
 
 
+def without(rows, *names):
+    return [{name: value for name, value in row.items() if name not in names} for row in rows]
+
+
 def write_csv(path, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))
@@ -177,6 +183,74 @@ def good_reply(body):
     else:
         fields = ["profile"] if '"profile"' in prompt_of(body) else ["explicit", "implicit"]
     return completion(json.dumps({name: f"{body['model']} {name} {mark}" for name in fields}))
+
+
+def labelling(graded=True):
+    """For a ChatServer: an LLM that reads `chats`, but leans to joy so far that it wins."""
+
+    def behave(body, seen):
+        line = prompt_of(body).rpartition("Line:")[2]
+        noise = random.Random(line)
+        scores = {x: 2 * (word in line) + noise.random() / 2 for x, word in WORDS.items()}
+        scores["joy"] += 3 * graded
+        total = math.log(sum(map(math.exp, scores.values())))
+        top = [{"token": x, "logprob": score - total, "bytes": None} for x, score in scores.items()]
+        best = max(top, key=lambda token: token["logprob"])
+        status, reply, headers = completion(json.dumps({"emotion": best["token"]}))
+        if graded and body.get("logprobs"):
+            opening = {"token": '{"emotion": "', "logprob": 0, "bytes": None}
+            tokens = [opening | {"top_logprobs": [opening]}, best | {"top_logprobs": top}]
+            reply["choices"][0]["logprobs"] = {"content": tokens}
+        return status, reply, headers
+
+    return behave
+
+
+@contextmanager
+def browser_page(**options):
+    """A page in Chromium, and the list of faults that it reports."""
+    import pytest
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (browser := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=browser).new_page(**options), []
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        yield page, faults
+
+
+def cut_off(page):
+    """The elements that stick out of the window, or that would have to be scrolled."""
+    return page.evaluate("""
+    [...document.querySelectorAll('body *:not(svg *, textarea)')].filter(e =>
+        e.getBoundingClientRect().right > innerWidth + 1 ||
+        (getComputedStyle(e).overflowX != 'visible' && e.scrollWidth > e.clientWidth + 1)
+    ).map(e => e.outerHTML.slice(0, 80))""")
+
+
+def least_contrast(page, selector):
+    """WCAG's ratio between the text and the background of the worst of these elements."""
+    return page.evaluate(
+        """selector => {
+        const canvas = new OffscreenCanvas(1, 1).getContext('2d', {willReadFrequently: true});
+        const luminance = (...colours) => {
+            for (canvas.fillStyle of colours) canvas.fillRect(0, 0, 1, 1);
+            const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map(c => c / 255)
+                .map(c => c <= .04045 ? c / 12.92 : ((c + .055) / 1.055) ** 2.4);
+            return .2126 * r + .7152 * g + .0722 * b + .05;
+        };
+        const paper = getComputedStyle(document.body).backgroundColor;
+        return Math.min(...[...document.querySelectorAll(selector)].map(e => {
+            const {color, backgroundColor} = getComputedStyle(e);
+            const ratio = luminance(color) / luminance(paper, backgroundColor);
+            return Math.max(ratio, 1 / ratio);
+        }));
+    }""",
+        selector,
+    )
 
 
 class ChatServer:

@@ -12,10 +12,15 @@ from typer.core import TyperGroup
 
 from ..core.distributed import ProcessGroup
 from ..core.errors import UserError
-from . import stages, start, tools
+from . import stages, start, tools, trust
 from .make_bank import make_bank
 
-SECTIONS = {"Start here": start.COMMANDS, "Single stages": stages.COMMANDS, "Tools": tools.COMMANDS}
+SECTIONS = {
+    "Start here": start.COMMANDS,
+    "Labels and scores": trust.COMMANDS,
+    "Single stages": stages.COMMANDS,
+    "Tools": tools.COMMANDS,
+}
 log = logging.getLogger("prc_emo")
 
 

@@ -20,17 +20,30 @@ Overrides = Annotated[
 Source = Annotated[
     str, typer.Argument(metavar="FILE", help="A file, a dataset's folder, or hf://owner/name.")
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's model/ folder, or the run.")]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A run, its model/ folder, or OWNER/NAME[@REVISION] on the Hub."
+    ),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Only count the requests to an LLM, and their tokens.")
+]
 Again = Annotated[bool, typer.Option("--again", help="Rerun this stage even if it is up to date.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 
 
 def checked_recipe(name: str, overrides: list[str] | None) -> "Recipe":
-    from ..recipes.files import check_overrides, load_recipe
+    from ..recipes.files import check_effect, load_recipe, parse_overrides
 
     recipe = load_recipe(name, overrides or ())
-    check_overrides(recipe, overrides or ())
+    check_effect(recipe, parse_overrides(overrides or ()))
     return recipe
+
+
+def count_requests(name: str, overrides: list[str] | None) -> None:
+    recipe = run_until(name, overrides, "prepare")
+    typer.echo(recipe.family.count_requests(recipe))
 
 
 def run_until(

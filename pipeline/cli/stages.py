@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .arguments import Again, Overrides, RecipeName, run_until
+from .arguments import Again, DryRun, Overrides, RecipeName, count_requests, run_until
 
 
 def _plain(stage: str, description: str) -> Callable[..., None]:
@@ -22,16 +22,11 @@ def knowledge(
     recipe: RecipeName,
     overrides: Overrides = None,
     again: Again = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only count the requests and their tokens.")
-    ] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Stage 2: have an LLM write interpretations and speaker profiles."""
     if dry_run:
-        from ..knowledge import stage
-
-        settings = run_until(recipe, overrides, "prepare")
-        typer.echo(stage.dry_run(settings.output, settings.knowledge, settings.prompt.templates))
+        count_requests(recipe, overrides)
     else:
         run_until(recipe, overrides, "knowledge", again)
 

@@ -1,11 +1,12 @@
 """The four commands that most users need."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .arguments import Model, Overrides, RecipeName, Source, run_until
+from .arguments import DryRun, Model, Overrides, RecipeName, Source, count_requests, run_until
 
 
 def init(
@@ -16,16 +17,21 @@ def init(
     ] = None,
 ) -> None:
     """Write a recipe for your own conversations that suits this machine."""
+    from ..recipes.files import data_settings
     from ..recipes.starter import write_first_recipe
 
-    typer.echo(write_first_recipe(file, overrides or [], output))
+    ask = typer.prompt if sys.stdin.isatty() else None
+    typer.echo(write_first_recipe(data_settings(file, overrides or []), output, ask))
 
 
-def run(recipe: RecipeName, overrides: Overrides = None) -> None:
+def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Run every stage that is missing or stale, and print the scores."""
     from ..evaluation.summary import summary
 
-    typer.echo(summary(run_until(recipe, overrides, "evaluate").output))
+    if dry_run:
+        count_requests(recipe, overrides)
+    else:
+        typer.echo(summary(run_until(recipe, overrides, "evaluate").output))
 
 
 def predict(
@@ -34,17 +40,35 @@ def predict(
     overrides: Overrides = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A .jsonl, .csv or .xlsx file; default: the terminal."),
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .jsonl, .csv or .xlsx file, or an .html page of the worst conversations; "
+            "default: the terminal.",
+        ),
     ] = None,
+    by_conversation: Annotated[
+        Path | None, typer.Option(help="A file for a row for each conversation and speaker.")
+    ] = None,
+    negative: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL,...", help="The labels that mean a conversation went badly."),
+    ] = None,
+    dry_run: DryRun = False,
     explain: Annotated[
         bool,
         typer.Option("--explain", help="Add the knowledge and demonstrations behind each label."),
     ] = False,
 ) -> None:
     """Label every turn of a file's conversations."""
-    from ..inference.files import predict_file
+    from ..inference import files
+    from ..inference.reading import Job
 
-    predict_file(model, file, output, overrides or [], explain)
+    job = Job.of(model, file, overrides or [])
+    if dry_run:
+        typer.echo(files.count_requests(job))
+    else:
+        files.predict_file(job, files.Outputs(output, by_conversation, explain, negative))
 
 
 def serve(

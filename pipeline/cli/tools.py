@@ -1,4 +1,4 @@
-"""Commands that look at data, compare runs, and move models and knowledge."""
+"""Commands that look at data, run experiments, and move models and knowledge."""
 
 from pathlib import Path
 from typing import Annotated
@@ -56,18 +56,6 @@ def experiment(
     typer.echo(table.write_tables(chosen))
 
 
-def compare(
-    a: Annotated[Path, typer.Argument(help="A run's folder, or a folder of runs, one a seed.")],
-    b: Path,
-    split: Annotated[str, typer.Option(help="dev or test.")] = "test",
-    metric: Annotated[str | None, typer.Option(help="Default: the metric of A's recipe.")] = None,
-) -> None:
-    """Paired bootstrap over dialogues: is the difference between two runs real?"""
-    from ..experiments.compare import compare
-
-    typer.echo(compare(a, b, split, metric))
-
-
 def export(
     model: Model,
     overrides: Overrides = None,
@@ -87,6 +75,20 @@ def export(
         raise typer.BadParameter("--merge and --onnx are two exports. Choose one.")
     form: ExportForm = "onnx" if onnx else "merged" if merge else "adapter"
     typer.echo(export(model, output, form, overrides or []))
+
+
+def push(
+    model: Model,
+    name: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The repository on the Hub.")],
+    public: Annotated[bool, typer.Option("--public", help="Let anyone read it.")] = False,
+    with_text: Annotated[
+        bool, typer.Option("--with-text", help="Send the training text that the model holds.")
+    ] = False,
+) -> None:
+    """Put a model on the Hugging Face Hub, in private."""
+    from ..inference.push import push
+
+    typer.echo(push(model, name, public, with_text))
 
 
 def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
@@ -116,7 +118,7 @@ def import_knowledge(
 
 def cache(
     clear: Annotated[
-        bool, typer.Option("--clear", help="Remove all knowledge and sentence vectors.")
+        bool, typer.Option("--clear", help="Remove all that came from your text.")
     ] = False,
     forget: Annotated[
         str | None, typer.Option(metavar="LLM", help="Remove only this model's replies.")
@@ -128,4 +130,4 @@ def cache(
     typer.echo(clear_cache(forget) if clear or forget else describe_cache())
 
 
-COMMANDS = (convert, audit, experiment, compare, export, export_knowledge, import_knowledge, cache)
+COMMANDS = (convert, audit, experiment, export, push, export_knowledge, import_knowledge, cache)

@@ -13,7 +13,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from .errors import UserError, did_you_mean
 from .storage import MANIFEST, bundled
 
-NAMES = ("recognition", "knowledge", "bank")
+NAMES = ("recognition", "knowledge", "bank", "zero_shot")
 
 
 def template_source(name: str, folder: Path | None) -> str:

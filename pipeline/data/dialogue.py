@@ -8,13 +8,16 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import UserError
 from ..core.stage import RunFiles, StageInputs
 from ..core.storage import read_json, read_jsonl
 
 SPLITS = ("train", "dev", "test")
+TAUGHT = tuple(f"teacher/{split}.jsonl" for split in SPLITS)  # the splits with a teacher's labels
 _WORD = re.compile(r"[^\W_]+")
 _SPACES = [chr(code) if chr(code).isalnum() else " " for code in range(128)]  # the same, but faster
 LabelSet = tuple[str, ...]
+Speakers = tuple[str, ...] | None  # whose turns are labelled, in folded case; None is everyone
 ExtraColumns = tuple[tuple[str, str], ...]  # the name and value of each of data.extra_columns
 
 
@@ -62,6 +65,28 @@ class Passage:
     @classmethod
     def whole(cls, dialogue: Dialogue) -> "Passage":
         return cls(dialogue, range(len(dialogue.turns)))
+
+    def spoken_by(self, speakers: Speakers) -> "Passage":
+        if not speakers:
+            return self
+        turns = self.dialogue.turns
+        chosen = [turn for turn in self.turns if is_among(turns[turn].speaker, speakers)]
+        return Passage(self.dialogue, chosen)
+
+
+def is_among(speaker: str, speakers: Speakers) -> bool:
+    return not speakers or speaker.casefold() in speakers
+
+
+def require_speakers(source: object, speakers: Speakers, present: Iterable[str]) -> None:
+    """Refuse a source in which none of these speakers says anything."""
+    names = list(dict.fromkeys(present if speakers else ()))
+    if speakers and not any(is_among(name, speakers) for name in names):
+        raise UserError(
+            f"{source} has no turn by {' or '.join(speakers)}. Its speakers are "
+            f"{', '.join(names[:10])}{', and more' * bool(names[10:])}. Name some of them in "
+            "data.speakers, or set data.speakers=null for everyone."
+        )
 
 
 def labelled_passages(dialogues: Iterable[Dialogue]) -> list[Passage]:
@@ -117,8 +142,22 @@ def load_split(run: RunFiles, split: str) -> list[Dialogue]:
 
 
 def load_examples(run: StageInputs, split: str) -> list[Dialogue]:
-    """A split as the model gets it. In distillation, train has the teacher's pseudo-labels too."""
-    return read_rows(run / run.training_set) if split == "train" else load_split(run, split)
+    """A split as the model gets it.
+
+    A teacher adds its labels to train, and to a held-out split that has no gold label at all.
+    """
+    if split == "train":
+        return read_rows(run / run.training_set)
+    return (
+        read_rows(run / f"teacher/{split}.jsonl")
+        if is_taught(run, split)
+        else load_split(run, split)
+    )
+
+
+def is_taught(run: StageInputs, split: str) -> bool:
+    """Whether a held-out split's labels are a teacher's."""
+    return run.training_set.startswith("teacher/") and (run / f"teacher/{split}.jsonl").exists()
 
 
 def load_labels(run: RunFiles) -> LabelSet:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.errors import UserError, did_you_mean
 from .columns import USUAL_NAMES, WHOLE_FILE, extra_places, key, require_columns
-from .dialogue import ExtraColumns
+from .dialogue import ExtraColumns, is_among
 from .settings import Columns, SourceSettings
 from .splits import split_named
 from .table import JOIN, Table, cell_text
@@ -89,7 +89,9 @@ class Drafts:
                 speaker, text = clean_name(speaker), _utterance(text)
                 if not (speaker and text[:1].isalpha()) and self._is_total(cells, name, speaker):
                     continue
-                gold = _label(label, settings)
+                if text:
+                    speaker = speaker or self._other_speaker(number, cells)
+                gold = _label(label, settings) if is_among(speaker, settings.speakers) else None
                 if not text:
                     self._last_id = plain_number(clean_name(name)) or self._last_id
                     if any(str(cell).strip() for cell in cells):
@@ -107,7 +109,6 @@ class Drafts:
                             f'dialogue "{draft.name}" is in groups "{draft.group}" and "{group}".'
                         )
                     draft.group = group
-                speaker = speaker or self._other_speaker(number, cells)
                 extras = tuple(zip(settings.extra_columns, map(_utterance, extra), strict=True))
                 position = self._position(turn, time)
             except ValueError as error:

@@ -13,7 +13,7 @@ from ..core.errors import UserError
 from ..core.storage import file_digest
 from .assemble import assemble
 from .columns import check_shape
-from .dialogue import Dialogue
+from .dialogue import Dialogue, require_speakers
 from .locate import HUB, SUFFIXES, locate
 from .readers import dailydialog, emorynlp, iemocap, prc_emo, records
 from .readers.exports import read_tree
@@ -34,6 +34,8 @@ def read_dialogues(settings: SourceSettings, setting: str = "data.path") -> list
         dialogues += assemble(table, split, settings, spans)
     if not settings.ids_restart:
         spans.check()
+    present = (turn.speaker for dialogue in dialogues for turn in dialogue.turns)
+    require_speakers(settings.path or settings.dataset, settings.speakers, present)
     return dialogues
 
 

@@ -25,7 +25,7 @@ def split_named(word: str) -> str | None:
     return _NAMES.get(word.lower())
 
 
-def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> Splits:
+def divide(dialogues: Sequence[Dialogue], settings: DataSettings, carve: bool = True) -> Splits:
     """Keep the source's own splits, and carve any that it lacks out of the training data.
 
     Training then loses any version of a dev or test dialogue, except in a benchmark, whose scores
@@ -33,6 +33,13 @@ def divide(dialogues: Sequence[Dialogue], settings: DataSettings) -> Splits:
     """
     splits = {split: [d for d in dialogues if (d.split or "train") == split] for split in SPLITS}
     _check_groups(splits, settings)
+    if settings.folds and splits["test"]:
+        raise UserError(
+            f"{settings.path or settings.dataset} has a test split of its own. To divide all of it "
+            "into folds, give one file and set data.columns.split=none."
+        )
+    if not carve:
+        return _without_held_out(splits)
     if settings.dataset:
         return _carved(splits, settings)
     # Before, so that dev gets no version of test, and after, because groups can part versions.
@@ -71,20 +78,23 @@ def _carved(splits: Splits, settings: DataSettings) -> Splits:
         for d, root in zip(pool, roots(pool), strict=True)
     ]
     sizes: Counter[bytes] = Counter()
+    has_gold = any(dialogue.targets for dialogue in pool)
     for key, dialogue in zip(keys, pool, strict=True):
-        sizes[key] += len(dialogue.targets)
+        sizes[key] += len(dialogue.targets if has_gold else dialogue.turns)
     free = sorted(key for key, size in sizes.items() if size)
-    if len(free) <= len(missing):
+    if len(free) < max(len(missing) + 1, settings.folds or 0):
         raise UserError(
-            f"{settings.path}: {len(free)} distinct labelled "
+            f"{settings.path}: {len(free)} distinct {'labelled ' * has_gold}"
             f"{'groups' if settings.columns.group else 'dialogues'} are too few to divide into "
-            "train, dev and test."
+            + (f"{settings.folds} folds." if settings.folds else "train, dev and test.")
         )
     chosen: dict[bytes, str] = {}
     for index, split in enumerate(missing):
         wanted = shares[split] * sizes.total()
         most = len(free) - len(missing) + index
         taken = _take(free, sizes, wanted)[:most] or [min(free, key=sizes.__getitem__)]
+        if split == "test" and settings.fold and settings.folds:
+            taken = _folds(free, sizes, settings.folds)[settings.fold - 1]
         chosen |= dict.fromkeys(taken, split)
         free = [key for key in free if key not in chosen]
     log.info("  carved out of the training data: %s", " and ".join(reversed(missing)))
@@ -114,3 +124,14 @@ def _take(keys: list[bytes], sizes: Counter[bytes], wanted: float) -> list[bytes
             taken.append(key)
             wanted -= sizes[key]
     return taken
+
+
+def _folds(keys: list[bytes], sizes: Counter[bytes], count: int) -> list[list[bytes]]:
+    """Each group in turn joins the fold that has the fewest utterances so far."""
+    folds: list[list[bytes]] = [[] for _ in range(count)]
+    totals = [0] * count
+    for key in keys:
+        smallest = totals.index(min(totals))
+        folds[smallest].append(key)
+        totals[smallest] += sizes[key]
+    return folds

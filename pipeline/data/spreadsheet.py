@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from ..core.errors import UserError
-from ..core.storage import replacing
+from ..core.storage import replacing, write_jsonl
 from .table import cell_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -20,6 +20,7 @@ WORKBOOK_ROWS, WORKBOOK_CELL = 1_048_576, 32_767
 WIDE_COLUMNS = {"text": 90}
 
 Rows = Iterable[Sequence[object]]
+Choices = dict[str, Sequence[str]]  # by column, what a workbook offers in a drop-down list
 
 
 def check_fits(path: Path, rows: int, longest_cell: int) -> None:
@@ -31,14 +32,24 @@ def check_fits(path: Path, rows: int, longest_cell: int) -> None:
         )
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Rows) -> None:
+def write_sheet(
+    path: Path, header: Sequence[str], rows: Rows, choices: Choices | None = None
+) -> None:
     """An xlsx workbook or a CSV file, as the name says."""
     rows = ([_flat(cell) for cell in row] for row in rows)
     with replacing(path) as temporary:
         if path.suffix.lower() == ".xlsx":
-            _write_workbook(temporary, header, rows)
+            _write_workbook(temporary, header, rows, choices or {})
         else:
             _write_csv(temporary, chain([header], rows))
+
+
+def write_table(path: Path, rows: Sequence[dict[str, object]]) -> None:
+    """Rows that all have the same keys, as a spreadsheet or else as JSON Lines."""
+    if path.suffix.lower() in (".csv", ".xlsx"):
+        write_sheet(path, list(rows[0]) if rows else [], (list(row.values()) for row in rows))
+    else:
+        write_jsonl(path, rows)
 
 
 def _flat(cell: object) -> object:
@@ -69,16 +80,23 @@ def _write_csv(path: Path, rows: Rows) -> None:
             (quoting if "\r" in "".join(cells) else usual).writerow(cells)
 
 
-def _write_workbook(path: Path, header: Sequence[str], rows: Rows) -> None:
+def _write_workbook(path: Path, header: Sequence[str], rows: Rows, choices: Choices) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
     for number, name in enumerate(header, 1):
         sheet.column_dimensions[get_column_letter(number)].width = WIDE_COLUMNS.get(name, 15)
+        listed = ",".join(options := choices.get(name, ()))
+        # Excel's own limits on such a list.
+        if options and len(listed) <= 255 and not re.search('[,"]', "".join(options)):
+            rule = DataValidation(type="list", formula1=f'"{listed}"', allow_blank=True)
+            rule.add(f"{get_column_letter(number)}2:{get_column_letter(number)}{WORKBOOK_ROWS}")
+            sheet.data_validations.append(rule)
 
     def typed(value: object) -> object:
         if not isinstance(value, str):

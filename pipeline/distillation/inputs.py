@@ -4,8 +4,10 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from ..core.storage import MANIFEST, digests
-from ..data.settings import DataSettings, SourceSettings
+from ..data.dialogue import load_labels
+from ..data.settings import DataSettings, SourceSettings, WithoutGold
 from ..data.source import source_identity
+from ..recipes.recipe import Recipe
 from ..recipes.teacher import TeacherSettings
 
 UNLABELLED = "teacher.unlabelled"
@@ -18,6 +20,7 @@ def unlabelled_source(settings: TeacherSettings, data: DataSettings) -> SourceSe
         path=settings.unlabelled,
         columns=columns.model_copy(update=changes),
         extra_columns=data.extra_columns,
+        speakers=data.speakers,
     )
 
 
@@ -27,6 +30,31 @@ def teacher_run(path: Path) -> Path:
         if (run / "model" / MANIFEST).is_file() and (run / "data" / "train.jsonl").is_file():
             return run
     raise UserError(f"teacher.run: {path} is not the folder of a run that has finished training.")
+
+
+def label_map(settings: TeacherSettings, run: Path) -> dict[str, str | None]:
+    """What each of the teacher's labels is to the student."""
+    theirs = load_labels(run)
+    if unknown := sorted(settings.label_map.keys() - set(theirs)):
+        raise UserError(
+            f'teacher.label_map: "{unknown[0]}" is not one of the teacher\'s labels, which are '
+            f"{', '.join(theirs)}."
+        )
+    return {label: settings.label_map.get(label, label) for label in theirs}
+
+
+def without_gold(recipe: Recipe) -> WithoutGold | None:
+    """What the prepare stage is told, if the recipe can do without gold labels."""
+    if not recipe.teacher.run:
+        return None if recipe.family.trains else WithoutGold(trains=False)
+    try:
+        run = teacher_run(recipe.teacher.run)
+    except UserError:
+        if not (recipe.output / "model").exists():
+            raise
+        return WithoutGold(trains=True)  # a finished student is scored without its teacher
+    offered = set(filter(None, label_map(recipe.teacher, run).values()))
+    return WithoutGold(trains=True, teacher_labels=tuple(sorted(offered)))
 
 
 def teacher_identity(settings: TeacherSettings, data: DataSettings) -> object:

@@ -4,6 +4,7 @@ An export of all chats holds them in other shapes: longer, cut short, or with a 
 dialogue is known by its passages, and not by its whole text.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -14,8 +15,10 @@ from ..data.dialogue import Dialogue, is_distinctive, load_split, read_rows
 from ..training.record import TrainingRecord
 from .inputs import training_set
 
+STOCK = 10  # dialogues; far more than an export has versions of one
 
-def _passages(dialogues: Sequence[Dialogue]) -> set[str]:
+
+def passages(dialogues: Sequence[Dialogue]) -> set[str]:
     """Turns, and pairs of adjacent turns, that are too long to recur by chance."""
     found = set()
     for dialogue in dialogues:
@@ -25,10 +28,18 @@ def _passages(dialogues: Sequence[Dialogue]) -> set[str]:
 
 
 class HeldOut:
-    def __init__(self, dialogues: Sequence[Dialogue], train: Sequence[Dialogue]) -> None:
+    def __init__(
+        self,
+        dialogues: Sequence[Dialogue],
+        train: Sequence[Dialogue],
+        unlabelled: Sequence[Dialogue] = (),
+    ) -> None:
         self.dialogues = dialogues
         # What the student's own training split has too, such as a stock greeting, tells nothing.
-        self.telltales = _passages(dialogues) - _passages(train)
+        # Nor does what many unlabelled dialogues have.
+        counts = Counter(found for dialogue in unlabelled for found in passages([dialogue]))
+        stock = {found for found, count in counts.items() if count >= STOCK}
+        self.telltales = passages(dialogues) - passages(train) - stock
         self.wordings = {dialogue.wording for dialogue in dialogues}
         self.turns = {(d.id, turn.text) for d in dialogues for turn in d.turns}
         self.groups = {dialogue.group for dialogue in dialogues} - {None}
@@ -40,7 +51,7 @@ class HeldOut:
             or dialogue.group in self.groups
             or dialogue.wording in self.wordings
             or any((dialogue.id, turn.text) in self.turns for turn in dialogue.turns)
-            or not self.telltales.isdisjoint(_passages([dialogue]))
+            or not self.telltales.isdisjoint(passages([dialogue]))
         )
 
     def check_learnt(self, teacher: Path, who: str = "The teacher") -> None:
@@ -50,10 +61,10 @@ class HeldOut:
             raise UserError(
                 f"{teacher} has other data than its model learnt from. Finish that run."
             )
-        learnt = _passages(read_rows(path))
+        learnt = passages([d for d in read_rows(path) if d.targets and record.utterances])
         seen = []
         for dialogue in self.dialogues:
-            telltales = _passages([dialogue]) & self.telltales
+            telltales = passages([dialogue]) & self.telltales
             if telltales and 2 * len(telltales & learnt) >= len(telltales):
                 seen.append(dialogue.id)
         if seen:

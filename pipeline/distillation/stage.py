@@ -3,61 +3,135 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
 from ..core.errors import UserError
 from ..core.stage import StageInputs
 from ..core.storage import write_json, write_jsonl
-from ..data.dialogue import Dialogue, load_labels, load_split, plain_rows
-from ..data.settings import DataSettings
+from ..data.dialogue import (
+    Dialogue,
+    LabelSet,
+    Passage,
+    gold_labels,
+    is_among,
+    load_labels,
+    load_split,
+    plain_rows,
+)
+from ..data.settings import DataSettings, SourceSettings, WithoutGold
 from ..data.source import read_dialogues
 from ..data.stage import read_splits
+from ..inference.reading import as_in_training
+from ..models.registry import read_model
 from ..recipes.teacher import TeacherSettings
 from ..training.record import TeacherRecord
-from .inputs import UNLABELLED, teacher_run, unlabelled_source
+from .inputs import UNLABELLED, label_map, teacher_run, unlabelled_source
 from .leaks import HeldOut
 
 log = logging.getLogger(__name__)
 
 
-def run_stage(run: StageInputs, out: Path, settings: TeacherSettings, data: DataSettings) -> None:
+def run_stage(
+    run: StageInputs,
+    out: Path,
+    settings: TeacherSettings,
+    data: DataSettings,
+    without_gold: WithoutGold | None,
+) -> None:
     if not settings.run:
         log.info("  off")
         return
     from ..inference.recognizer import EmotionRecognizer
 
     teacher, labels = teacher_run(settings.run), load_labels(run)
-    if set(theirs := load_labels(teacher)) != set(labels):
-        raise UserError(
-            f"The teacher's labels are {', '.join(theirs)}, and this recipe's are "
-            f"{', '.join(labels)}. They must be the same."
-        )
-    # From the source, since the run's own files have neither groups nor unlabelled dialogues.
-    splits, _ = read_splits(data)
-    held_out = HeldOut(splits["dev"] + splits["test"], splits["train"])
-    held_out.check_learnt(teacher)
-    dialogues = load_split(run, "train")
-    if settings.unlabelled:
-        found = read_dialogues(unlabelled_source(settings, data), UNLABELLED)
-        dialogues += _new_among(found, dialogues, held_out)[: data.limit]
+    mapping = _mapping(settings, teacher, labels)
+    splits = {"train": _training_dialogues(run, settings, data, without_gold)}
+    # With no gold label to choose an epoch by, the teacher's labels stand in.
+    splits |= {s: ds for s in ("dev", "test") if not gold_labels(ds := load_split(run, s))}
     given = settings.model_dump(include={"knowledge", "scoring"}, exclude_defaults=True)
     with EmotionRecognizer(teacher, given) as recognizer:
-        predictions = recognizer.in_turns(lambda: dialogues)
-        rows = np.array([[p.probabilities[label] for label in labels] for p in predictions])
-    turns = list(plain_rows(dialogues))
-    has_gold = np.array([turn["label"] is not None for turn in turns])
-    for turn, best in zip(turns, rows.argmax(1), strict=True):
-        turn["label"] = turn["label"] or labels[best]
-    write_jsonl(out / "teacher" / "train.jsonl", turns)
-    targets = {"probabilities": rows, "gold_shares": has_gold * settings.gold_share}
-    save_file(targets, out / "teacher" / "targets.safetensors")
-    title = recognizer.manifest.describe(recognizer.manifest.base_model.name).title
-    summary = TeacherRecord(model=title, model_labelled=int(sum(~has_gold)))
-    write_json(out / "teacher" / "summary.json", summary.model_dump())
-    log.info("  %d utterances, %d of them model-labelled", len(turns), summary.model_labelled)
+        if (theirs := recognizer.speakers) and not set(data.speakers or [""]) <= set(theirs):
+            raise UserError(
+                f"The teacher labels only some speakers. Set data.speakers={','.join(theirs)}."
+            )
+        passages = [Passage.whole(d).spoken_by(data.speakers) for d in chain(*splits.values())]
+        predictions = recognizer.in_turns(lambda: passages)
+        found = (
+            np.array([list(p.probabilities.values()) for p in predictions]).clip(1e-12) @ mapping
+        )
+    rows = iter(found / found.sum(1, keepdims=True))
+    targets, has_gold = [], []
+    for split, dialogues in splits.items():
+        turns = list(plain_rows(dialogues))
+        for turn in (turn for turn in turns if is_among(turn["speaker"], data.speakers)):
+            row = next(rows)
+            if split == "train":
+                targets.append(row)
+                has_gold.append(turn["label"] is not None)
+            if turn["label"] is None:
+                turn |= {"label": labels[row.argmax()], "model_labelled": True}
+        if not any(turn["label"] for turn in turns):
+            raise UserError(f"The {split} split has no turn for the teacher to label.")
+        write_jsonl(out / "teacher" / f"{split}.jsonl", turns)
+    shares = np.array(has_gold) * settings.gold_share
+    arrays = {"probabilities": np.array(targets), "gold_shares": shares}
+    save_file(arrays, out / "teacher" / "targets.safetensors")
+    summary = TeacherRecord(
+        model=recognizer.manifest.describe(recognizer.manifest.base_model.name).title,
+        model_labelled=has_gold.count(False),
+        labelled_dev="dev" in splits,
+    )
+    write_json(out / "teacher" / "summary.json", summary.model_dump(exclude_defaults=True))
+    log.info("  %d utterances, %d of them model-labelled", len(targets), summary.model_labelled)
+
+
+def _mapping(settings: TeacherSettings, teacher: Path, labels: LabelSet) -> NDArray[np.bool_]:
+    """A row for each of the teacher's labels, which marks the student's label for it."""
+    names = label_map(settings, teacher)
+    given = set(filter(None, names.values()))
+    if not given or given - set(labels) or (set(labels) - given and not settings.label_map):
+        raise UserError(
+            f"The teacher's labels are {', '.join(names)}, and this recipe's are "
+            f"{', '.join(labels)}. They must be the same, or teacher.label_map must give each of "
+            "the teacher's one of this recipe's, or null."
+        )
+    return np.array([[ours == label for label in labels] for ours in names.values()])
+
+
+def _training_dialogues(
+    run: StageInputs,
+    settings: TeacherSettings,
+    data: DataSettings,
+    without_gold: WithoutGold | None,
+) -> list[Dialogue]:
+    """The labelled ones, and then all unlabelled ones that would not leak."""
+    # From the source, since the run's own files have no groups.
+    splits, _ = read_splits(data, without_gold)
+    held = splits["dev"] + splits["test"]
+    labelled = [dialogue for dialogue in load_split(run, "train") if dialogue.targets]
+    others = [dialogue for dialogue in load_split(run, "train") if not dialogue.targets]
+    held_out = HeldOut(held, labelled, others)
+    if gold_labels(held):
+        held_out.check_learnt(teacher_run(Path(str(settings.run))))
+    dialogues = labelled + [d for d in others if not held_out.resembles(d)]
+    if settings.unlabelled:
+        found = read_dialogues(_as_the_teacher_reads(settings, data), UNLABELLED)
+        held_out = HeldOut(held, labelled, [*others, *found])
+        dialogues += _new_among(found, dialogues, held_out)[: data.limit]
+    return [d for d in dialogues if Passage.whole(d).spoken_by(data.speakers).turns]
+
+
+def _as_the_teacher_reads(settings: TeacherSettings, data: DataSettings) -> SourceSettings:
+    """The unlabelled file is often the one that the teacher was made from."""
+    source = unlabelled_source(settings, data)
+    _, manifest = read_model(teacher_run(Path(str(settings.run))) / "model")
+    bare = source.model_copy(update={"extra_columns": ()})
+    return source.model_copy(update={"columns": as_in_training(bare, manifest.reading).columns})
 
 
 def _new_among(

@@ -109,7 +109,7 @@ def split_counts(dialogues: Sequence[Dialogue]) -> SplitCounts:
         utterances=sum(len(dialogue.turns) for dialogue in dialogues),
         labelled=labels.total(),
         labels=dict(labels.most_common()),
-        shift_rate=sum(shifts(dialogues)) / labels.total(),
+        shift_rate=sum(shifts(dialogues)) / (labels.total() or 1),
     )
 
 

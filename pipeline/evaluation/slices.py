@@ -1,23 +1,52 @@
-"""Where HCL looks for its gains: turns with a shift of emotion, and labels that are confusable."""
+"""Scores on parts of a split: by shift and confusable labels, as in HCL, and by kind of turn."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..curriculum.wheel import Wheel
 from ..metrics.predictions import Prediction, gold_and_predicted
-from ..metrics.results import LabelSlice, ShiftSlice
+from ..metrics.results import LabelSlice, TurnSlice
 from ..metrics.scores import LabelMetrics, compute_metrics
 
+SPEAKERS, OTHERS = 8, "(all others)"
+# Each range by where it begins.
+LENGTHS = {0: "1 to 3 words", 4: "4 to 9 words", 10: "10 to 19 words", 20: "20 words or more"}
+POSITIONS = {0: "the first turn", 1: "turns 2 to 5", 5: "turns 6 to 15", 15: "turn 16 or later"}
 
-def by_shift(predictions: Sequence[Prediction], shifted: Sequence[bool]) -> dict[str, ShiftSlice]:
-    """HCL's Table 4."""
-    parts = {
-        name: [row for row, flag in zip(predictions, shifted, strict=True) if flag == wanted]
-        for name, wanted in (("shift", True), ("no_shift", False))
-    }
+
+def _sliced(
+    predictions: Sequence[Prediction], names: Iterable[str], order: Iterable[str]
+) -> dict[str, TurnSlice]:
+    """`names` has the slice of each prediction."""
+    parts = defaultdict(list)
+    for row, name in zip(predictions, names, strict=True):
+        parts[name].append(row)
     return {
-        name: ShiftSlice(utterances=len(rows), **dict(compute_metrics(*gold_and_predicted(rows))))
-        for name, rows in parts.items()
-        if rows
+        name: TurnSlice(utterances=len(rows), **dict(compute_metrics(*gold_and_predicted(rows))))
+        for name in order
+        if (rows := parts[name])
+    }
+
+
+def by_shift(predictions: Sequence[Prediction], shifted: Sequence[bool]) -> dict[str, TurnSlice]:
+    """HCL's Table 4."""
+    names = ("shift" if flag else "no_shift" for flag in shifted)
+    return _sliced(predictions, names, ("shift", "no_shift"))
+
+
+def breakdown(rows: Sequence[Prediction]) -> dict[str, dict[str, TurnSlice]]:
+    def in_ranges(ranges: dict[int, str], values: Iterable[int]) -> dict[str, TurnSlice]:
+        starts = list(ranges)
+        names = (ranges[starts[bisect_right(starts, value) - 1]] for value in values)
+        return _sliced(rows, names, ranges.values())
+
+    main = [name for name, _ in Counter(row.speaker for row in rows).most_common(SPEAKERS)]
+    speakers = (row.speaker if row.speaker in main else OTHERS for row in rows)
+    return {
+        "speaker": _sliced(rows, speakers, [*main, OTHERS]),
+        "length": in_ranges(LENGTHS, (len(row.text.split()) for row in rows)),
+        "position": in_ranges(POSITIONS, (row.turn for row in rows)),
     }
 
 

@@ -1,11 +1,13 @@
 """A run's scores as text for the terminal."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
-from ..metrics.results import Results
+from ..core.storage import read_typed
+from ..metrics.results import Agreement, Results
 from ..metrics.scores import LabelMetrics
 
 
@@ -18,7 +20,20 @@ def plain_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def summary(run: Path) -> str:
-    results = Results.load(run)
+    if (run / "metrics.json").exists():
+        place = f"The model, predictions, metrics and report.html are in {run}"
+        return f"{scores_text(Results.load(run))}\n{place}"
+    path, name = run / "agreement.json", shlex.quote(str(run))
+    lines = [read_typed(path, Agreement.model_validate_json).text] if path.exists() else []
+    lines += [
+        f"The model is in {run}. It has no score, as no held-out turn has a gold label.",
+        f"  To label a file:  prc-emo predict {name} FILE -o labelled.xlsx",
+        f"  To get a score:   prc-emo suggest {name} FILE -n 200 -o sheet.xlsx, and fill that in",
+    ]
+    return "\n".join(lines)
+
+
+def scores_text(results: Results) -> str:
     test, error = results.test, results.test.calibration_error
     splits = {
         "dev": results.dev,
@@ -26,22 +41,27 @@ def summary(run: Path) -> str:
         f"test, always {test.majority.label}": test.majority,
     }
     overall = [
-        [title, *(f"{100 * row[m]:.2f}" for m in results.shown)] for title, row in splits.items()
+        [title, *(f"{100 * row[m]:.2f}" for m in results.shown)]
+        for title, row in splits.items()
+        if row
     ]
     by_label = [
         [label, *(f"{100 * x:.2f}" for x in (row.precision, row.recall, row.f1)), row.support]
         for label, row in test.per_class.items()
     ]
-    seen = [part for part, saw in results.saw_later_turns.items() if saw]
     lines = [
         plain_table(["", *results.shown], overall),
         *results.overlap_notes,
         "",
         plain_table(["test, by label", *LabelMetrics.model_fields], by_label),
         "",
-        f"Calibration error on test: {100 * error['before']:.1f} before and "
-        f"{100 * error['after']:.1f} after dev's temperature of {results.temperature:.2f}.",
-        f"Later turns were seen by: {', '.join(seen)}." if seen else "No input saw later turns.",
-        f"The model, predictions, metrics and report.html are in {run}",
     ]
+    if error:
+        lines += [
+            f"Calibration error on test: {100 * error['before']:.1f} before and "
+            f"{100 * error['after']:.1f} after the temperature of {results.temperature:.2f}."
+        ]
+    if results.saw_later_turns:
+        seen = ", ".join(part for part, saw in results.saw_later_turns.items() if saw)
+        lines += [f"Later turns were seen by: {seen}." if seen else "No input saw later turns."]
     return "\n".join(lines)

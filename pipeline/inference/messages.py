@@ -133,6 +133,15 @@ class Chat(BaseModel):
         """As in a file, a picture, a tool call or an app's notice is no turn."""
         return list(filterfalse(_is_wordless, turns)) if isinstance(turns, list) else turns
 
+    @classmethod
+    def of(cls, dialogue: Dialogue) -> "Chat":
+        """For a dialogue that a reader has checked."""
+        turns = [
+            Message.model_construct(speaker=t.speaker, text=t.text, columns=dict(t.columns))
+            for t in dialogue.turns
+        ]
+        return cls.model_construct(id=dialogue.id, turns=turns)
+
     def dialogue(self, number: int) -> Dialogue:
         spellings: dict[str, str] = {}
         turns = tuple(message.turn(spellings) for message in self.turns)

@@ -17,15 +17,16 @@ from ..models.manifest import Manifest
 from .row_store import Part, RowStore
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
-SUFFIXES = (*JSON_SUFFIXES, ".csv", ".xlsx")
+TABLE_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".xlsx")
 PLAIN = {"dialogue": "dialogue_id", "turn": "turn", "speaker": "speaker", "text": "text"}
 ROW = (*PLAIN.values(), "label", "gold", "probabilities")
 EXPLANATION = ("profile", "explicit", "implicit", "demonstrations")
 
 
-def check_name(output: Path, inputs: Iterable[Path]) -> None:
-    if output.suffix.lower() not in SUFFIXES:
-        raise UserError(f"{output}: the name should end in .jsonl, .csv or .xlsx.")
+def check_name(output: Path, inputs: Iterable[Path], suffixes: Sequence[str]) -> None:
+    if output.suffix.lower() not in suffixes:
+        *others, last = (suffix for suffix in suffixes if suffix != ".ndjson")
+        raise UserError(f"{output}: the name should end in {', '.join(others)} or {last}.")
     if output.is_dir():
         raise UserError(f"{output} is a folder.")
     protect_inputs(output, inputs)
@@ -80,13 +81,8 @@ def _sheet(
     store: RowStore, manifest: Manifest, explain: bool
 ) -> tuple[list[str], Iterator[list[Any]]]:
     """The user's table as it was, with columns added on the right."""
-    kinds = manifest.knowledge.wanted.items()
-    own = [(name, field) for name, kind in kinds if name not in BUILT_IN for field in kind.fields]
-    added = ["label", "confidence", *(f"p_{label}" for label in manifest.labels)]
-    added += [*EXPLANATION, *map(".".join, own)] * explain
-    marks = sorted(store.marks)
-    added += marks
-    names = {id(part): _column_names(part, added) for part in store.parts}
+    added = added_names(store, manifest, explain)
+    names = {id(part): column_names(part, added) for part in store.parts}
     header = list(dict.fromkeys(name for some in names.values() for name in some))
 
     def rows() -> Iterator[list[Any]]:
@@ -94,13 +90,14 @@ def _sheet(
             if result and not part.header:
                 cells = [result[name] for name in (*PLAIN.values(), "gold")]
             given = {"split": part.split} | dict(zip(names[id(part)], cells, strict=False))
-            new = _added(result, own) + [(result or {}).get(mark) for mark in marks] * bool(result)
-            yield [given.get(name) for name in header] + new + [None] * (len(added) - len(new))
+            yield [given.get(name) for name in header] + added_cells(
+                result, store, manifest, explain
+            )
 
     return header + added, rows()
 
 
-def _column_names(part: Part, added: Sequence[str]) -> list[str]:
+def column_names(part: Part, added: Sequence[str]) -> list[str]:
     names: list[str] = []
     taken = set(map(key, added))
     gold = part.roles.get("label")
@@ -114,13 +111,27 @@ def _column_names(part: Part, added: Sequence[str]) -> list[str]:
     return names + ["split"] * bool(part.split and "split" not in names)
 
 
-def _added(result: dict[str, Any] | None, own: list[tuple[str, str]]) -> list[Any]:
+def _own_knowledge(manifest: Manifest) -> list[tuple[str, str]]:
+    kinds = manifest.knowledge.wanted.items()
+    return [(name, field) for name, kind in kinds if name not in BUILT_IN for field in kind.fields]
+
+
+def added_names(store: RowStore, manifest: Manifest, explain: bool) -> list[str]:
+    names = ["label", "confidence", *(f"p_{label}" for label in manifest.labels)]
+    names += [*EXPLANATION, *map(".".join, _own_knowledge(manifest))] * explain
+    return names + sorted(store.marks)
+
+
+def added_cells(
+    result: dict[str, Any] | None, store: RowStore, manifest: Manifest, explain: bool
+) -> list[Any]:
     if not result:
-        return []
-    shares = [round(share, 6) for share in result["probabilities"].values()]
-    cells = [result["label"], max(shares), *shares]
+        return [None] * len(added_names(store, manifest, explain))
+    shares = {label: round(share, 6) for label, share in result["probabilities"].items()}
+    cells = [result["label"], shares[result["label"]], *shares.values()]
     if why := result.get("explanation"):
         shown = "\n".join(f"{found['label']}: {found['text']}" for found in why["demonstrations"])
         cells += [why["profile"], why["explicit"], why["implicit"], shown]
-        cells += [why.get("knowledge", {}).get(kind, {}).get(field) for kind, field in own]
-    return cells
+        known = why.get("knowledge", {})
+        cells += [known.get(kind, {}).get(field) for kind, field in _own_knowledge(manifest)]
+    return cells + [result.get(mark) for mark in sorted(store.marks)]

@@ -11,9 +11,8 @@ from typing import Any
 
 from ..data.assemble import assemble
 from ..data.columns import recognise
-from ..data.dialogue import Dialogue, Turn
+from ..data.dialogue import Dialogue, Passage, Turn, is_among, require_speakers
 from ..data.settings import SourceSettings
-from ..data.source import read_tables
 from ..data.spans import Spans
 from ..data.table import Row, Table
 from .messages import Recognition
@@ -21,7 +20,7 @@ from .messages import Recognition
 MARKS = ("knowledge_missing", "shortened")
 TABLES = """
 CREATE TABLE rows (id INTEGER PRIMARY KEY, part INTEGER, cells TEXT);
-CREATE TABLE turns (id INTEGER PRIMARY KEY, row INTEGER UNIQUE, start INTEGER, turn TEXT);
+CREATE TABLE turns (id INTEGER PRIMARY KEY, row INTEGER UNIQUE, start INTEGER, turn TEXT, wanted);
 CREATE TABLE results (id INTEGER PRIMARY KEY, result TEXT);
 """
 # Marks a workbook's dates and times in JSON, so that they are written back as such.
@@ -38,33 +37,41 @@ class Part:
 
 
 class RowStore:
-    def __init__(self, settings: SourceSettings) -> None:
+    def __init__(
+        self, settings: SourceSettings, tables: Iterable[tuple[Table, str | None]]
+    ) -> None:
         # With no name, SQLite keeps the database in a temporary file that only it can open.
         self.database = sqlite3.connect("")
         self.database.executescript(TABLES)
         self.parts: list[Part] = []
         self.rows = self.longest_cell = 0
         self.marks: set[str] = set()  # those of MARKS that some row has
+        self.speakers, present = settings.speakers, dict[str, None]()
         spans, turns = Spans(), 0
-        for table, split in read_tables(settings):
+        for table, split in tables:
             first = self.rows
             for dialogue in assemble(
                 replace(table, rows=self._kept(table)), split, settings, spans, training=False
             ):
                 self.database.executemany(
-                    "INSERT INTO turns VALUES (NULL, ?, ?, ?)",
+                    "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)",
                     (
                         (
                             first + row,
                             turns,
-                            json.dumps([dialogue.id, t.speaker, t.text, t.label, t.columns]),
+                            json.dumps(
+                                [dialogue.id, t.speaker, t.text, t.label, t.columns, dialogue.split]
+                            ),
+                            is_among(t.speaker, self.speakers),
                         )
                         for row, t in zip(dialogue.rows, dialogue.turns, strict=True)
                     ),
                 )
                 turns += len(dialogue.turns)
+                present |= dict.fromkeys(dialogue.speakers if self.speakers else ())
             header = [] if table.standard else table.header
             self.parts.append(Part(header, recognise(header, settings.columns), split))
+        require_speakers(settings.path or table.name, self.speakers, present)
 
     def _kept(self, table: Table) -> Iterator[Row]:
         encode = json.JSONEncoder(default=_tagged).encode
@@ -76,24 +83,28 @@ class RowStore:
                 self.longest_cell = max(self.longest_cell, *map(len, map(str, [*cells, ""])))
             yield number, cells
 
-    def dialogues(self) -> Iterator[Dialogue]:
-        stored = self.database.execute("SELECT start, turn FROM turns ORDER BY id")
-        for _, rows in groupby(stored, itemgetter(0)):
-            turns = [json.loads(turn) for _, turn in rows]
-            yield Dialogue(
-                turns[0][0], tuple(Turn(t[1], t[2], t[3], tuple(map(tuple, t[4]))) for t in turns)
-            )
+    def passages(self) -> Iterator[Passage]:
+        return (Passage.whole(d).spoken_by(self.speakers) for d, _ in self.conversations())
+
+    def conversations(self) -> Iterator[tuple[Dialogue, list[dict[str, Any]]]]:
+        """Each dialogue, with the predictions that have been added for it."""
+        query = "SELECT start, turn, result FROM turns LEFT JOIN results USING (id) ORDER BY id"
+        for _, group in groupby(self.database.execute(query), itemgetter(0)):
+            rows = [(json.loads(turn), result) for _, turn, result in group]
+            turns = tuple(Turn(t[1], t[2], t[3], tuple(map(tuple, t[4]))) for t, _ in rows)
+            name, *_, split = rows[0][0]
+            yield Dialogue(name, turns, split), [json.loads(r) for _, r in rows if r]
 
     def add_results(self, results: Iterable[Recognition]) -> None:
-        """One for each turn of `dialogues`, in that order."""
-        for result in results:
+        """One for each turn of `passages`, in that order."""
+        wanted = self.database.execute("SELECT id FROM turns WHERE wanted ORDER BY id")
+        for result, (turn,) in zip(results, wanted, strict=True):
             self.marks.update(mark for mark in MARKS if getattr(result, mark))
-            self.database.execute(
-                "INSERT INTO results VALUES (NULL, ?)", [result.model_dump_json()]
-            )
+            values = turn, result.model_dump_json()
+            self.database.execute("INSERT INTO results VALUES (?, ?)", values)
 
     def in_file_order(self) -> Iterator[tuple[Part, list[Any], dict[str, Any] | None]]:
-        """Each row with its prediction, which is None where it had no text."""
+        """Each row with its prediction, which is None where it has no text or is context."""
         query = """SELECT part, cells, result FROM rows LEFT JOIN turns ON turns.row = rows.id
             LEFT JOIN results ON results.id = turns.id ORDER BY rows.id"""
         decode = json.JSONDecoder(object_hook=_untagged).decode

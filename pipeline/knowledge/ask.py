@@ -142,7 +142,8 @@ class _Round:
             else:
                 key = self.settings.server_key(job.key) if reply.adapted else job.key
                 try:
-                    good.append((key, self.settings.model, job.request.parse(reply.text)))
+                    fields = job.request.parse(reply.text, reply.tokens)
+                    good.append((key, self.settings.model, fields))
                 except ValueError as error:
                     self._retry(job, str(error))
         self.cache.store(good)

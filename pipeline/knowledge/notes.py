@@ -37,7 +37,8 @@ class Notes(BaseModel, frozen=True):
         return not settings.wanted.keys() <= self.about(turn, speaker).keys()
 
 
-def load_notes(run: RunFiles, split: str) -> Iterable[Notes]:
+def load_notes(run: RunFiles, split: str, wanted: bool = True) -> Iterable[Notes]:
     """Notes for each dialogue of the split, in order; empty ones if knowledge is off."""
-    path = run / f"knowledge/{split}.jsonl"
-    return map(Notes.model_validate, read_jsonl(path)) if path.exists() else repeat(Notes())
+    if wanted and (path := run / f"knowledge/{split}.jsonl").exists():
+        return map(Notes.model_validate, read_jsonl(path))
+    return repeat(Notes())

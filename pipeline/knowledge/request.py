@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -35,6 +35,15 @@ class Form(BaseModel):
 
 
 @dataclass(frozen=True)
+class Token:
+    """A token of a reply with its probability, and the likeliest others in its place."""
+
+    text: bytes
+    probability: float
+    others: dict[bytes, float]
+
+
+@dataclass(frozen=True)
 class Request:
     task: str
     body: str  # the only part that may be shortened
@@ -64,7 +73,7 @@ class Request:
             text = self.task + shorten(self.body, keep, self.gap) + self.question
         return text
 
-    def parse(self, reply: str) -> Fields:
+    def parse(self, reply: str, tokens: Sequence[Token] = ()) -> Fields:
         """The reply's fields. Raises ValueError, with a short cause, if they are no answer."""
         if not reply.strip():
             raise ValueError("empty reply")

@@ -1,6 +1,6 @@
 import json
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -55,6 +55,9 @@ class KnowledgeSettings(Section):
     check_fit: bool = True
     retries: int = Field(default=2, ge=0)
     max_failure_rate: float = Field(default=0.02, ge=0, le=1)
+
+    log_probabilities: ClassVar[bool] = False  # whether to ask a server for them
+    model_key: ClassVar[str] = "knowledge.model"  # where the user names the model
 
     operational = {  # noqa: RUF012
         "backend",

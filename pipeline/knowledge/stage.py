@@ -9,9 +9,8 @@ from pathlib import Path
 from ..core.stage import StageInputs
 from ..core.storage import cached_revision, write_json, write_jsonl
 from ..data.dialogue import SPLITS, Dialogue, Passage, labelled_passages, load_split
-from .ask import Asker, distinct
-from .backends.choice import backend_name
-from .cache import Cache
+from .ask import Asker
+from .counting import count_requests
 from .questions import Question, Questioner
 from .request import Request
 from .settings import KnowledgeSettings
@@ -72,27 +71,4 @@ def run_stage(
 
 
 def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> str:
-    """What the stage would send. It loads no weights and contacts no LLM server."""
-    requests = requests_of(load_cases(run, settings, templates))
-    keyed = distinct(requests, settings)
-    with closing(Cache()) as cache:
-        missing = [r for r, key in keyed.items() if not cache.find(settings.cache_keys(key))]
-    name = backend_name(settings)
-    limit = settings.context_tokens - settings.max_tokens
-    if name == "openai" or settings.is_imported:
-        from .backends.server.length import estimate_tokens
-
-        sizes, basis = [estimate_tokens(r.text) for r in missing], "estimated from their length"
-    else:
-        from ..llm.chat import ChatEncoder
-        from ..llm.loading import load_tokenizer
-
-        encoder = ChatEncoder(load_tokenizer(settings.model, settings.revision))
-        sizes, basis = [len(encoder.message(r.text)) for r in missing], "by the model's tokenizer"
-    return (
-        f"{settings.model} through {name}\n"
-        f"{len(requests):,} requests, {len(keyed):,} distinct, "
-        f"{len(keyed) - len(missing):,} in the cache, {len(missing):,} to send\n"
-        f"{sum(min(size, limit) for size in sizes):,} prompt tokens ({basis})\n"
-        f"at most {len(missing) * settings.max_tokens:,} reply tokens, retries aside"
-    )
+    return count_requests(requests_of(load_cases(run, settings, templates)), settings)

@@ -6,13 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from ..core.distributed import ProcessGroup
 from ..core.settings import Section
 from ..core.stage import Stage, StageInputs
 from ..curriculum.settings import CurriculumSettings
-from ..data.dialogue import labelled_passages, load_split
+from ..data.dialogue import labelled_passages, load_examples
 from ..data.settings import DataSettings, Reading
 from ..knowledge.settings import KnowledgeSettings
 from ..llm.log_probs import LogProbs
@@ -76,6 +77,7 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
     own_keys: tuple[str, ...] = ()  # recipe keys, or their beginnings, that not all families use
     free_keys: tuple[str, ...] = ()  # the same for those that a trained model's user may set
     export_forms: tuple[ExportForm, ...] = ()
+    trains = True  # False for a prompted LLM, which needs no gold label and takes knowledge.*
     memory_advice = "Choose a smaller model in model.name."
 
     @property
@@ -110,6 +112,12 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
         small = {"meld": "meld-cpu", None: "cpu"}.get(dataset, f"cpu data.dataset={dataset}")
         require_fit_here(base, f"The recipe `{small}` fits.")
 
+    def count_requests(self, recipe: Settings) -> str:
+        """What a run would send to an LLM, once its data is prepared."""
+        from ..knowledge.stage import dry_run
+
+        return dry_run(recipe.output, recipe.knowledge, recipe.prompt.templates)
+
     def score_held_out(
         self,
         run: StageInputs,
@@ -120,7 +128,8 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
         """Scores for dev and for test. A family may have a faster way, from its stored inputs."""
         with closing(self.open_predictor(run / "model", manifest, scoring)) as predictor:
             score = predictor.batch(lambda _: None)
-            return [score(labelled_passages(load_split(run, split)))[0] for split in FILES]
+            splits = (labelled_passages(load_examples(run, split)) for split in FILES)
+            return [score(passages)[0] if passages else np.empty((0, 0)) for passages in splits]
 
     def export(
         self, folder: Path, manifest: Saved, draft: Path, output: Path, form: ExportForm

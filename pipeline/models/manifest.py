@@ -1,6 +1,7 @@
 """prc_emo.json, which says what a model's folder holds and how the model was trained."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from ..core.storage import (
     check_format,
     file_digest,
     read_json,
+    read_jsonl,
     sampled_digest,
     write_json,
 )
@@ -68,6 +70,16 @@ class Manifest(BaseModel, ABC, frozen=True):
     @abstractmethod
     def describe(self, base: str) -> Description:
         """`base` is the base model's name, as the reader is to see it."""
+
+    @property
+    def asks_a_server(self) -> bool:
+        """Whether it takes `knowledge.*` even with knowledge off."""
+        return False
+
+    def texts(self, folder: Path) -> dict[str, int]:
+        """How many utterances the folder holds word for word, by their source."""
+        entries = read_jsonl(folder / "bank" / "entries.jsonl") if self.retrieval.k else ()
+        return Counter(entry["source"] for entry in entries)
 
     def named(self, folder: Path) -> Self:
         return self.model_copy(update={"id": f"prc-emo-{file_digest(folder / self.files[0])[:8]}"})

@@ -11,6 +11,8 @@ from ..knowledge.notes import Knowledge
 from ..llm.log_probs import Advance, LogProbs
 from ..retrieval.entries import Demonstration
 
+NO_REQUESTS = "Nothing is sent to an LLM."
+
 
 class Explanation(BaseModel, frozen=True):
     """What the turn's prompt held beside the conversation."""
@@ -68,6 +70,10 @@ class Predictor(ABC):
     def prepared(self, passages: Iterable[Passage], total: int) -> AbstractContextManager[None]:
         """Do for a whole long job what is better done before the weights are loaded."""
         return nullcontext()
+
+    def count_requests(self, passages: Iterable[Passage]) -> str:
+        """What labelling these turns would send to an LLM."""
+        return NO_REQUESTS
 
     def connect(self) -> None:  # noqa: B027
         """Start any other model that will be needed, so that a wrong setting shows now."""

@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 from pydantic import create_model
 
 from ..core.errors import UserError
-from ..core.storage import MANIFEST
 from .classic.family import ClassicFamily
 from .encoder.family import EncoderFamily
 from .family import CommonSettings, Family
 from .language.family import LanguageFamily
 from .manifest import Manifest, stored_values
+from .zero_shot.family import ZeroShotFamily
 
 # A recipe gets the first one that it chooses, so the default comes last.
-FAMILIES: tuple[Family[Any, Any], ...] = (ClassicFamily(), EncoderFamily(), LanguageFamily())
+FAMILIES: tuple[Family[Any, Any], ...] = (
+    ClassicFamily(),
+    EncoderFamily(),
+    ZeroShotFamily(),
+    LanguageFamily(),
+)
 
 if TYPE_CHECKING:
     AllSettings = CommonSettings
@@ -32,12 +37,3 @@ def read_model(folder: Path) -> tuple[Family[Any, Any], Manifest]:
         if family.name == name:
             return family, family.manifest_type.read(folder)
     raise UserError(f'{folder} is a model of the family "{name}", which this prc-emo lacks.')
-
-
-def find_model(path: Path) -> Path:
-    """A model folder, given itself or its run."""
-    for folder in (path, path / "model"):
-        if (folder / MANIFEST).is_file():
-            return folder.absolute()
-    cause = f"holds no {MANIFEST}" if path.is_dir() else "is not a folder"
-    raise UserError(f"{path} {cause}. Give the model/ folder of a run that has finished training.")

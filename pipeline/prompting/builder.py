@@ -41,13 +41,14 @@ class PromptBuilder:
         labels: LabelSet,
         encoder: ChatEncoder,
         shorten: bool = False,
+        template: Template | None = None,
     ) -> None:
         """With `shorten`, an utterance too long for a prompt is cut, and not refused."""
         self.shorten = shorten
         self.settings = settings
         self.encoder = encoder
         self.answers = Answers.of(labels, encoder)
-        self.template = Template(
+        self.template = template or Template(
             "recognition", settings.templates, settings=settings, labels=labels
         )
         self._cached: Callable[..., Piece] = lru_cache(4096)(self._encode)
@@ -91,7 +92,7 @@ class PromptBuilder:
         )
         for later_turns, shown, known in choices:
             turn, parts = dialogue.turns[target], self._own_parts(dialogue, target, known, shown)
-            moved = bool(parts) and self._target_last
+            moved = self._target_last and (bool(parts) or not self.template.has("question"))
             tail = parts + self._line("target" if moved else "question", turn)
             tail += self.encoder.closing + self._piece("answer", turn.speaker, columns=turn.columns)
             # The history is made with the target's line at its end, which the tail may take over.
@@ -117,17 +118,13 @@ class PromptBuilder:
     def _history(
         self, dialogue: Dialogue, target: int, later_turns: int, notes: Notes, room: int
     ) -> Piece | None:
-        """The most history that fits in `room`, or None if not even the target does.
-
-        A window that slid every turn would leave no shared prefix, so its start moves in strides.
-        """
-        window, stride = self.settings.window, self.settings.stride
-        start = max(target - window, 0) // stride * stride
+        """The most history that fits in `room`, or None if not even the target does."""
+        start, stride = self.settings.first_turn(target), self.settings.stride
         while start <= target:
             lines = self._lines(dialogue, start, target + 1 + later_turns, notes)
             if len(lines) <= room:
                 return lines
-            # The same holds for the budget: land on a round turn, as the next prompts will too.
+            # Land on a round turn, as the next prompts will too.
             step = 2 ** (max(min(stride, (target - start) // 2), 1).bit_length() - 1)
             start = (start // step + 1) * step
         return None

@@ -17,3 +17,7 @@ class PromptSettings(Section):
 
     # Fingerprints cover the templates' contents, wherever they lie.
     operational = {"templates"}  # noqa: RUF012
+
+    def first_turn(self, target: int) -> int:
+        """A window that slid every turn would share no prefix, so its start moves in strides."""
+        return max(target - self.window, 0) // self.stride * self.stride

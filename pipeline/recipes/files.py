@@ -76,15 +76,17 @@ def data_settings(source: str, overrides: Sequence[str]) -> DataSettings:
 
 def source_settings(source: str, overrides: Sequence[str]) -> DataSettings:
     """The settings of a command that reads every row, and divides nothing into splits."""
-    settings = data_settings(source, overrides)
+    return require_reading_only(data_settings(source, overrides))
+
+
+def require_reading_only(settings: DataSettings) -> DataSettings:
     if idle := settings.model_fields_set - SourceSettings.model_fields.keys():
         raise UserError(f"data.{min(idle)} is for training. This command reads every row.")
     return settings
 
 
-def check_overrides(recipe: Recipe, overrides: Sequence[str]) -> None:
+def check_effect(recipe: Recipe, given: Values) -> None:
     """Refuse a setting for a part that the recipe leaves off, unless the command turns it off."""
-    given = parse_overrides(overrides)
     for section, switch in {
         "knowledge": "enabled",
         "curriculum": "enabled",
@@ -92,6 +94,8 @@ def check_overrides(recipe: Recipe, overrides: Sequence[str]) -> None:
         "teacher": "run",
     }.items():
         keys = given.get(section, {}).keys() - {"wheel"}  # the report uses the wheel too
+        if section == "knowledge" and not recipe.family.trains:
+            continue  # it names the model's own server, and the family has checked it
         if keys and switch not in keys and not getattr(getattr(recipe, section), switch):
             raise UserError(
                 f"{section}.{min(keys)} has no effect, as this recipe has {section} off. "

@@ -5,8 +5,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
-from importlib.util import find_spec
+from collections.abc import Callable
 from pathlib import Path
 
 from ..core.errors import UserError
@@ -14,37 +13,31 @@ from ..core.storage import write_text
 from ..core.templates import one_line
 from ..curriculum.wheel import ANGLES
 from ..data.columns import ABSENT
-from ..data.dialogue import Dialogue, gold_labels, wording
+from ..data.dialogue import Dialogue, gold_labels
 from ..data.guess import Guess, guess_columns
 from ..data.labels import doubts, map_text
 from ..data.locate import HUB
 from ..data.settings import UNDECIDED, DataSettings
 from ..data.source import read_dialogues, read_tables
 from ..data.stage import read_splits
-from .files import data_settings
+from .sizing import training_lines, zero_shot_lines
 
-# The largest model that trains in 4 bits on a GPU of at least so many GiB.
-GPU_MODELS = {15: "Qwen/Qwen3-8B", 7: "Qwen/Qwen3-4B", 0: "Qwen/Qwen3-0.6B"}
-KNOWLEDGE_GIB = 20
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# Two words in five of English talk are among these, and few of any other language.
-ENGLISH = re.compile(
-    "the|and|you|your|that|this|it|its|is|are|be|have|not|dont|im|what|with|for|of|to|my|we|they|"
-    "but|can|just|about|would|there|how|why|he|she|at|from|get|got|know|like|please|thanks?|sorry|"
-    "yes|yeah|well|been|were|when|did|all|out|up|if|or|now|good|really|very|again"
-)
 DOUBTS = {
     "dialogue": "file makes it all one dialogue, and none leaves each row with no context.",
     "speaker": "An annotation must not be chosen, as the model would see it.",
     "label": "It must label each turn, and not a whole chat.",
 }
+USUAL_LABELS = "neutral,joy,anger,sadness,fear,surprise"
 SHOWN_TURNS = 6
-WANTED_STEPS = 60  # an epoch, so that a small file still gets enough updates
 
 
-def write_first_recipe(source: str, overrides: Sequence[str], output: Path | None) -> str:
-    """The file is read in full first. What is still in doubt then stops the recipe from running."""
-    settings = data_settings(source, overrides)
+def write_first_recipe(
+    settings: DataSettings, output: Path | None, ask: Callable[[str], str] | None = None
+) -> str:
+    """The file is read in full first. What is still in doubt then stops the recipe from running.
+
+    `ask` puts a question to the user, if there is one at the terminal.
+    """
     output = output or Path(f"{Path(str(settings.path)).stem}.yaml")
     if output.suffix not in (".yaml", ".yml"):
         raise UserError(f"{output}: a recipe's name should end in .yaml.")
@@ -60,13 +53,10 @@ def write_first_recipe(source: str, overrides: Sequence[str], output: Path | Non
     lines = [f"# Train and score with: prc-emo run {shlex.quote(str(output))}"]
     sample = f"The first dialogue, as it was read:\n{_shown(dialogues[0])}"
     if not (guess.undecided.get("label") or gold_labels(dialogues)):
-        raise UserError(
-            f"{source}: no turn is labelled, so there is nothing to train on. If a column has the "
-            f"labels, name it with data.columns.label=NAME. A trained model labels such a file "
-            f"with `prc-emo predict`.\n{sample}"
-        )
+        lines += zero_shot_lines(dialogues) + _data_lines(settings, output, guess)
+        return _finish_unlabelled(lines, settings, output, sample, ask)
     found = [] if settings.labels or settings.dataset else doubts(dialogues)
-    lines += _machine_lines(len(gold_labels(dialogues)), _is_english(dialogues))
+    lines += training_lines(dialogues)
     lines += _data_lines(settings, output, guess)
     if found:
         lines += [f"  # {_scalar(d.label)} ({d.count}) is {d.cause}." for d in found[:20]]
@@ -84,6 +74,38 @@ def write_first_recipe(source: str, overrides: Sequence[str], output: Path | Non
     )
 
 
+def _finish_unlabelled(
+    lines: list[str],
+    settings: DataSettings,
+    output: Path,
+    sample: str,
+    ask: Callable[[str], str] | None,
+) -> str:
+    """Ask for the labels, if they are not given, and write a recipe that needs no labelled turn."""
+    found = (
+        f"{sample}\n\nNo turn of {settings.path} is labelled, so an LLM will give the first "
+        "labels. (If a column has labels, name it with data.columns.label=NAME.)"
+    )
+    labels = settings.labels
+    if not labels and ask:
+        answer = ask(f"{found}\nWhich labels do you want? Put commas between them")
+        labels = DataSettings.model_validate({"labels": answer}).labels
+    if len(labels := tuple(filter(None, labels or ()))) < 2:
+        raise UserError(f"{found}\nName two or more, as in data.labels={USUAL_LABELS}")
+    names = list(map(_scalar, labels))
+    lines += [
+        f"  labels: [{', '.join(json.dumps(label, ensure_ascii=False) for label in labels)}]",
+        "# A sentence on what a label means can help, and so can a guess at how common one is.",
+        "# zero_shot:",
+        "#   definitions:",
+        *(f"#     {name}: {UNDECIDED}" for name in names),
+        "#   shares:",
+        f"#     {names[0]}: 0.5",
+    ]
+    write_text(output, text := "\n".join(lines) + "\n")
+    return f"{text}\n{sample}\n\nWrote {output}. Next: prc-emo run {shlex.quote(str(output))}"
+
+
 def _shown(dialogue: Dialogue) -> str:
     lines = [
         f"  {turn.speaker}: {one_line(turn.text)[:80]}" + f"  [{turn.label}]" * bool(turn.label)
@@ -91,12 +113,6 @@ def _shown(dialogue: Dialogue) -> str:
     ]
     more = len(dialogue.turns) - SHOWN_TURNS
     return "\n".join(lines + [f"  and {more} more turns"] * (more > 0))
-
-
-def _is_english(dialogues: list[Dialogue]) -> bool:
-    text = " ".join(turn.text[:500] for dialogue in dialogues[:500] for turn in dialogue.turns[:50])
-    words = wording(text).split()
-    return sum(bool(ENGLISH.fullmatch(word)) for word in words) >= 0.12 * len(words)
 
 
 def _checked_lines(
@@ -126,32 +142,6 @@ def _scalar(value: object) -> str:
     if re.fullmatch(r"\w[\w./-]*( [\w./-]+)*", text) and text.lower() != "null":
         return text
     return json.dumps(text, ensure_ascii=False)
-
-
-def _machine_lines(utterances: int, is_english: bool) -> list[str]:
-    from ..core.hardware import GIB, this_machine
-
-    machine = this_machine()
-    if machine.device == "cpu" and not is_english:
-        note = "no CUDA GPU here, and the text is not English: a multilingual encoder"
-        return [f"extends: classic  # {note}", "model:", f"  name: {MULTILINGUAL}"]
-    if machine.device == "cpu":
-        per_step = min(max(utterances // WANTED_STEPS, 4), 24)
-        return [
-            "extends: cpu  # no CUDA GPU here: a small, mostly English model",
-            "train:",
-            f"  utterances_per_step: {per_step}",
-            f"  epochs: {3 if utterances > 2000 else 4}",
-        ]
-    memory = machine.memory / GIB
-    model = next(name for needed, name in GPU_MODELS.items() if memory >= needed)
-    lines = [f"extends: gpu  # a CUDA GPU with {memory:.0f} GiB", "model:", f"  name: {model}"]
-    if not is_english:
-        lines += ["retrieval:", f"  encoder: {MULTILINGUAL}", "  sources: [train]"]
-    if memory < KNOWLEDGE_GIB or not find_spec("vllm"):
-        need = f"vLLM and {KNOWLEDGE_GIB} GiB, or a server in knowledge.base_url"
-        lines += ["knowledge:", f"  enabled: false  # it needs {need}"]
-    return lines
 
 
 def _data_lines(settings: DataSettings, output: Path, guess: Guess) -> list[str]:

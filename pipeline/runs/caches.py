@@ -5,6 +5,8 @@ from contextlib import closing
 from ..core.storage import cache_folder, remove
 from ..knowledge.cache import Cache
 
+FRAMES = "frames"  # the DataFrames that were trained on
+
 
 def describe_cache() -> str:
     folder = cache_folder()
@@ -22,6 +24,9 @@ def clear_cache(model: str | None) -> str:
     if model:
         with closing(Cache()) as cache:
             return f"Removed {cache.forget(model):,} replies by {model}."
-    for part in (*cache_folder().glob("knowledge.sqlite*"), cache_folder() / "vectors"):
+    for part in (
+        *cache_folder().glob("knowledge.sqlite*"),
+        *(cache_folder() / name for name in ("vectors", FRAMES)),
+    ):
         remove(part)
-    return f"Removed all knowledge and sentence vectors from {cache_folder()}."
+    return f"Removed all knowledge, sentence vectors and saved DataFrames from {cache_folder()}."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from ..core.storage import RECIPE, protect_inputs
-from ..core.templates import macros
+from ..core.templates import NAMES, check_macros, macros
 from ..data.source import source_files
 from ..knowledge.questions import check_kinds
 from ..recipes.recipe import Recipe
@@ -36,9 +36,8 @@ def check_inputs(recipe: Recipe) -> None:
     _check_places(recipe)
     templates = recipe.prompt.templates
     check_kinds(recipe.knowledge, templates)
-    used = (
-        names for file in ("recognition", "knowledge") for names in macros(file, templates).values()
-    )
+    check_macros("zero_shot", templates)
+    used = (names for file in NAMES for names in macros(file, templates).values())
     wanted = any("columns" in parameters for parameters in used)
     if recipe.data.extra_columns and not (wanted or recipe.teacher.run):
         raise UserError("data.extra_columns has no effect: no macro has a parameter `columns`.")

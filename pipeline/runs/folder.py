@@ -32,7 +32,14 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 EARLIER = "earlier"
-SCORES = ("predictions.jsonl", "predictions.dev.jsonl", "metrics.json", "report.html")
+SCORES = (
+    "predictions.jsonl",
+    "predictions.dev.jsonl",
+    "metrics.json",
+    "report.html",
+    "figures",
+    "agreement.json",
+)
 
 
 class RunFolder:

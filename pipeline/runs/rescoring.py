@@ -6,6 +6,7 @@ from ..core.storage import RECIPE
 from ..data.dialogue import SPLITS, load_split, plain_rows
 from ..data.settings import DataSettings
 from ..data.stage import kept_dialogues, read_splits
+from ..distillation.inputs import without_gold
 from ..recipes.files import load_recipe
 from ..recipes.recipe import Recipe
 from .folder import RunFolder
@@ -18,7 +19,7 @@ FREE = ("data.", "output", "scoring.")
 def refusal(folder: RunFolder, cause: str) -> UserError:
     return UserError(
         f"The model in {folder.path} is not what this recipe would train: {cause}. `evaluate` "
-        "never replaces a model. To score it on another file, use `prc-emo predict`. To train, "
+        "never replaces a model. To score it on another file, use `prc-emo score`. To train, "
         "use `prc-emo run`, which keeps this model."
     )
 
@@ -55,11 +56,11 @@ def stages_to_score(
 
 
 def _changed_splits(recipe: Recipe, folder: RunFolder) -> list[str]:
-    splits, _ = read_splits(recipe.data)
+    splits, _ = read_splits(recipe.data, mode := without_gold(recipe))
     return [
         split
         for split in SPLITS
         if not (folder.path / "data" / f"{split}.jsonl").exists()
-        or list(plain_rows(kept_dialogues(splits[split], recipe.data)))
+        or list(plain_rows(kept_dialogues(splits, split, recipe.data, mode)))
         != list(plain_rows(load_split(folder.path, split)))
     ]

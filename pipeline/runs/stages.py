@@ -8,8 +8,9 @@ from ..core.settings import Section
 from ..core.stage import Stage, StageInputs
 from ..core.storage import digest, digests, file_digest
 from ..core.templates import template_digest
+from ..data.dialogue import TAUGHT
 from ..data.source import source_identity
-from ..distillation.inputs import teacher_identity, training_set
+from ..distillation.inputs import teacher_identity, training_set, without_gold
 from ..knowledge.settings import SMALLER_BATCH
 from ..models.family import Family
 from ..models.registry import FAMILIES
@@ -20,7 +21,7 @@ from .folder import SCORES
 PREPARE = Stage[Recipe](
     "prepare",
     "data.stage",
-    lambda r: {"settings": r.data},
+    lambda r: {"settings": r.data, "without_gold": without_gold(r)},
     reads=(),
     writes=("data",),
     external_inputs=lambda r: source_identity(r.data),
@@ -41,7 +42,7 @@ KNOWLEDGE = Stage[Recipe](
 TEACHER = Stage[Recipe](
     "teacher",
     "distillation.stage",
-    lambda r: {"settings": r.teacher, "data": r.data},
+    lambda r: {"settings": r.teacher, "data": r.data, "without_gold": without_gold(r)},
     reads=("data",),
     writes=("teacher",),
     external_inputs=lambda r: teacher_identity(r.teacher, r.data),
@@ -50,7 +51,7 @@ BANK = Stage[Recipe](
     "bank",
     "retrieval.stage",
     lambda r: {"settings": r.retrieval, "dataset": r.data.dataset},
-    reads=("data", "teacher/train.jsonl"),
+    reads=("data", *TAUGHT),
     writes=("bank",),
     external_inputs=lambda r: sources_identity(r.retrieval, r.data.dataset),
     version=2,
@@ -68,6 +69,7 @@ CURRICULUM = Stage[Recipe](
 def stages_of(family: Family[Any, Any]) -> list[Stage[Recipe]]:
     *inputs, train = family.stages
     scored = family.test_inputs.partition("/")[0]
+    others = ("knowledge", "bank", "curriculum.csv", *TAUGHT[1:])
     evaluate = Stage[Recipe](
         "evaluate",
         "evaluation.stage",
@@ -77,13 +79,16 @@ def stages_of(family: Family[Any, Any]) -> list[Stage[Recipe]]:
             "metric": r.metric,
             "dataset": r.data.dataset,
             "scoring": r.scoring,
+            "server": None if family.trains else r.knowledge,
         },
-        reads=("data", "knowledge", "bank", scored, "curriculum.csv", "model", "training.json"),
+        reads=("data", scored, "model", "training.json", *others * family.trains),
         writes=(*SCORES, *train.editable),
         editable=train.editable,
         distributed=lambda r: not r.scoring.uses_vllm,
         memory_advice=family.memory_advice,
     )
+    if not family.trains:
+        return [PREPARE, train, evaluate]
     return [PREPARE, KNOWLEDGE, TEACHER, BANK, *inputs, CURRICULUM, train, evaluate]
 
 

@@ -14,13 +14,16 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from ..core.errors import UserError
-from ..data.dialogue import Passage
+from ..data.dialogue import Passage, is_among
+from ..data.emotions import colours
 from ..inference.messages import Chat, Recognition, describe_faults
+from ..metrics.documents import document
 from .batcher import Batcher, QueueFull
 from .middleware import AdmissionMiddleware
+from .reading import read_upload
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,20 @@ class Question(BaseModel):
     last: int | None = Field(
         default=None, ge=1, description="Label only so many turns at the end of each dialogue."
     )
+    start: int = Field(default=0, ge=0, description="Label from this turn on, counting from 0.")
+    stop: int | None = Field(default=None, ge=0, description="Label no turn from this one on.")
+
+
+class Upload(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str | None = Field(default=None, max_length=255, description="None for a transcript.")
+    content: Base64Bytes
+
+
+class Found(BaseModel):
+    dialogues: list[Chat]
+    context: list[str] = Field(description="The speakers whose turns this model does not label.")
 
 
 class Answer(BaseModel):
@@ -47,6 +64,7 @@ class Answer(BaseModel):
 class About(BaseModel):
     id: str
     labels: list[str]
+    colours: dict[str, str]
 
 
 class Health(BaseModel):
@@ -71,11 +89,12 @@ FAULTS: dict[int | str, dict[str, Any]] = {
 
 
 def make_app(batcher: Batcher, key: str) -> FastAPI:
-    recognizer = batcher.recognizer
+    recognizer, labels = batcher.recognizer, batcher.recognizer.labels
     app = FastAPI(title="prc-emo", version=version("prc-emo"), redoc_url=None)
     app.add_middleware(AdmissionMiddleware, key=key)
     described = [Depends(HTTPBearer(auto_error=False))] if key else []  # the middleware enforces it
-    html = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
+    html = document(Path(__file__).with_name("page.html.jinja")).render(script=script)
     headers = {"Content-Security-Policy": _policy(html)}
 
     @app.exception_handler(RequestValidationError)
@@ -93,12 +112,25 @@ def make_app(batcher: Batcher, key: str) -> FastAPI:
 
     @app.get("/model", dependencies=described)
     async def model() -> About:
-        return About(id=recognizer.manifest.id, labels=list(recognizer.labels))
+        return About(id=recognizer.manifest.id, labels=list(labels), colours=colours(labels))
+
+    @app.post("/read", responses=FAULTS, dependencies=described)
+    def read(upload: Upload) -> Found:
+        """The dialogues in a transcript or a file."""
+        try:
+            found = read_upload(upload.name, upload.content, recognizer.manifest.reading)
+            chats = list(map(Chat.of, found))
+        except UserError as error:
+            raise HTTPException(422, str(error)) from error
+        names = dict.fromkeys(name for dialogue in found for name in dialogue.speakers)
+        context = [name for name in names if not is_among(name, recognizer.speakers)]
+        return Found(dialogues=chats, context=context)
 
     def passages_of(question: Question) -> list[Passage]:
         dialogues = [chat.dialogue(number) for number, chat in enumerate(question.dialogues)]
         first = -question.last if question.last else 0
-        passages = [Passage(d, range(len(d.turns))[first:]) for d in dialogues]
+        wanted = (range(len(d.turns))[question.start : question.stop][first:] for d in dialogues)
+        passages = [p.spoken_by(recognizer.speakers) for p in map(Passage, dialogues, wanted)]
         if (turns := sum(len(passage.turns) for passage in passages)) > MAX_TURNS:
             raise HTTPException(413, f"{turns:,} turns, and the limit is {MAX_TURNS:,} a request.")
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..core.errors import UserError
 from ..data.settings import Reading
 from ..llm.client import key_in
-from ..models.registry import find_model
+from ..models.finding import find_model
 from ..recipes.files import parse_overrides
 
 log = logging.getLogger(__name__)
@@ -19,14 +19,14 @@ GRACE = 5  # seconds that open requests get after Ctrl-C
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-def serve(model: Path, overrides: Sequence[str], host: str, port: int, queue: int) -> None:
+def serve(model: str, overrides: Sequence[str], host: str, port: int, queue: int) -> None:
     key, changes = key_in(KEY_VARIABLE), parse_overrides(overrides)
     if host not in LOOPBACK and not key:
         raise UserError(
             f"Other machines could reach {host}, so the server needs a key. Put a long random one "
             f"in the environment variable {KEY_VARIABLE}."
         )
-    find_model(model)
+    folder = find_model(model)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # Bound before the slow loading, to fail early. It listens only once the model is ready.
     with socket.socket(family, proto=socket.IPPROTO_TCP) as listener:
@@ -35,7 +35,7 @@ def serve(model: Path, overrides: Sequence[str], host: str, port: int, queue: in
             listener.bind((host, port))
         except OSError as error:
             raise UserError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
-        _run(model, changes, listener, key, queue)
+        _run(folder, changes, listener, key, queue)
 
 
 def _run(
@@ -58,7 +58,8 @@ def _run(
     ):
         recognizer.predictor.connect()
         columns = dict.fromkeys((recognizer.manifest.reading or Reading()).extra_columns, "")
-        recognizer.predict([[{"speaker": "Ann", "text": "How are you today?", "columns": columns}]])
+        speaker = (recognizer.speakers or ["Ann"])[0]
+        recognizer.predict([[{"speaker": speaker, "text": "How are you?", "columns": columns}]])
         torch.set_num_threads(threads)
         listener.listen()
         host, port = listener.getsockname()[:2]

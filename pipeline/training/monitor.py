@@ -19,7 +19,7 @@ from ..core.errors import UserError
 from ..core.progress import progress_bar
 from ..core.stage import StageInputs
 from ..core.storage import read_json, replacing, sync, write_json
-from ..data.dialogue import LabelSet, gold_labels, load_labels, load_split
+from ..data.dialogue import LabelSet, gold_labels, is_taught, load_examples, load_labels
 from ..metrics.calibration import fit_temperature
 from ..metrics.scores import Array, check_metric, compute_metrics
 from .record import EpochRecord, LossRecord
@@ -35,11 +35,12 @@ class DevSet:
     gold: Sequence[str]
     labels: LabelSet
     metric: str
+    taught: bool = False  # the labels are a teacher's, so a score is only agreement with it
 
     @classmethod
     def load(cls, run: StageInputs, metric: str) -> "DevSet":
         check_metric(metric, labels := load_labels(run))
-        return cls(gold_labels(load_split(run, "dev")), labels, metric)
+        return cls(gold_labels(load_examples(run, "dev")), labels, metric, is_taught(run, "dev"))
 
 
 def require_finite(
@@ -173,9 +174,10 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
                 temperature=temperature,
             )
         )
-        self.log_metrics({f"eval_{dev.metric}": score})
+        self.log_metrics({f"eval_{'agreement' if dev.taught else dev.metric}": score})
         self.bar.clear()
-        log.info("  epoch %d: %d utterances, dev score %.2f", epoch, utterances, 100 * score)
+        title = "agreement with the teacher" if dev.taught else "dev score"
+        log.info("  epoch %d: %d utterances, %s %.2f", epoch, utterances, title, 100 * score)
         if self.best.epoch == epoch and self.process_group.is_main:
             weights = (
                 get_peft_model_state_dict(model, save_embedding_layers=False)

@@ -26,6 +26,9 @@ class LossRecord(BaseModel, frozen=True):
 class TeacherRecord(BaseModel, frozen=True):
     model: str
     model_labelled: int
+    labelled_dev: bool = (
+        False  # dev has no gold label, so its scores are agreement with the teacher
+    )
 
 
 class TrainingRecord(BaseModel, frozen=True):
@@ -33,17 +36,22 @@ class TrainingRecord(BaseModel, frozen=True):
     device: str
     precision: str
     metric: str
-    utterances: int
+    utterances: int  # labelled ones, which it learnt from
     utterances_seen: int | None = None  # by the kept weights
     data_digest: str
     teacher: TeacherRecord | None
-    kept_epoch: int
-    epochs: list[EpochRecord]
-    losses: list[LossRecord]
+    # A model that trains nothing has no epochs.
+    kept_epoch: int = 0
+    epochs: list[EpochRecord] = []
+    losses: list[LossRecord] = []
 
     @classmethod
     def load(cls, run: RunFiles) -> Self:
         return read_typed(run / "training.json", cls.model_validate_json)
+
+    @property
+    def dev_is_taught(self) -> bool:
+        return bool(self.teacher and self.teacher.labelled_dev)
 
     @property
     def kept(self) -> EpochRecord:

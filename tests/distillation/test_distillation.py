@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from prc_emo.models.language.objective import Objective
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.training.plan import TeacherTargets, TrainingPlan
 from prc_emo.training.steps import Step
-from support import chats, dialogue, json_lines, stages_run, write_csv
+from support import chats, dialogue, json_lines, stages_run, without, write_csv
 
 RUN = Path("run")
 
 
 def unlabelled(rows):
-    return [{name: row[name] for name in row if name not in ("label", "split")} for row in rows]
+    return without(rows, "label", "split")
 
 
 def test_the_target_mixes_the_gold_label_with_the_teachers_probabilities():
@@ -113,3 +114,38 @@ def test_an_unfit_teacher_is_refused(command, quick, plain_run, tmp_path, change
     rows = [row | {column: renamed.get(row[column], row[column])} for row in chats()]
     write_csv(tmp_path / "chats.csv", rows)
     assert cause in command("run", *quick, f"teacher.run={plain_run}", code=2).err
+
+
+def test_a_student_needs_no_gold_label_and_claims_no_accuracy(command, quick, plain_run, tmp_path):
+    rows = [row | {"text": f"Now {row['text']}"} for row in chats((("new", 30),))]
+    write_csv(tmp_path / "chats.csv", unlabelled(rows))
+    outcome = command("run", *quick, f"teacher.run={plain_run}", "train.epochs=8")
+    taught = {s: json_lines(RUN / "teacher" / f"{s}.jsonl") for s in ("train", "dev", "test")}
+    assert sorted(row["text"] for part in taught.values() for row in part) == sorted(
+        row["text"] for row in rows
+    )
+    assert all(part and all(row["model_labelled"] for row in part) for part in taught.values())
+    assert not any((RUN / name).exists() for name in ("metrics.json", "report.html"))
+    assert json.loads((RUN / "agreement.json").read_text())["utterances"] == len(taught["test"])
+    for text in (outcome.out + outcome.err, (RUN / "model/README.md").read_text()):
+        assert "agreement" in text and not re.search("[Aa]ccuracy|_f1|F1|dev score", text)
+    # It saw these texts, but none of their gold labels, so all of them count.
+    command("score", RUN, write_csv(Path("gold.csv"), without(rows, "split")), "-o", "scores")
+    test = json.loads(Path("scores/metrics.json").read_text())["test"]
+    assert test["utterances"] == len(rows) and test["accuracy"] > 0.6
+
+
+def test_a_label_map_adds_up_the_teachers_probabilities(command, quick, plain_run, tmp_path):
+    command("teacher", *quick, f"teacher.run={plain_run}")
+    anger, joy, neutral = load_file(RUN / "teacher" / "targets.safetensors")["probabilities"].T
+    write_csv(
+        tmp_path / "chats.csv",
+        [row | {"label": "bad" if row["label"] == "anger" else "fine"} for row in chats()],
+    )
+    student = [*quick, f"teacher.run={plain_run}"]
+    for neutral_is, fine in (("fine", joy + neutral), ("null", joy / (anger + joy))):
+        mapping = f"teacher.label_map={{anger: bad, Joy: fine, neutral: {neutral_is}}}"
+        command("teacher", *student, mapping)
+        found = load_file(RUN / "teacher" / "targets.safetensors")["probabilities"]
+        np.testing.assert_allclose(found, np.transpose([1 - fine, fine]), atol=1e-6)
+    assert '"glee" is not one' in command("run", *student, "teacher.label_map.glee=x", code=2).err

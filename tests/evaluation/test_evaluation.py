@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ from sklearn import metrics as sklearn
 from prc_emo.curriculum.wheel import Wheel
 from prc_emo.evaluation.audit import shifts
 from prc_emo.evaluation.slices import by_confusability, confusable_labels
+from prc_emo.evaluation.verdicts import verdicts
 from prc_emo.metrics.bootstrap import Estimate, difference, resampled
 from prc_emo.metrics.predictions import Prediction, save_predictions
+from prc_emo.metrics.results import Overlap, Results
 from prc_emo.metrics.scores import Counts, LabelMetrics, compute_metrics, per_class
-from support import ChatServer, chats, dialogue, write_csv
+from support import ChatServer, browser_page, chats, cut_off, dialogue, least_contrast, write_csv
 
 LABELS = ["anger", "joy", "neutral", "sadness"]
 pairs = st.lists(st.tuples(st.sampled_from(LABELS), st.sampled_from(LABELS)), min_size=1)
@@ -82,7 +85,7 @@ def test_pairing_finds_a_small_steady_gain_and_seeds_widen_the_interval():
 
 
 def test_compare(command, plain_run):
-    runs = {"a": run_with(range(50)), "b/seed-1": run_with(range(40)), "c": run_with((), 99)}
+    runs = {"a": run_with(range(50)), "b/seed-1": run_with(range(40)), "c": run_with((), 49)}
     runs["b/seed-2"] = random.Random(0).sample(runs["b/seed-1"], 500)
     metrics = json.loads((plain_run / "metrics.json").read_text())
     for name, predictions in runs.items():
@@ -140,3 +143,63 @@ def test_the_report_is_whole_self_contained_and_keeps_text_as_text(command, quic
     assert not re.search(r'(src|href)="(?!#)', page) and page.count("<svg") == 2
     for part in ("llm profile", "llm implicit", "Similar.", "soft targets", "later turns included"):
         assert part in page
+    assert "In live use those do not exist yet" in page
+    for name in ("confusion", "learning-curve", "difficulty"):
+        assert Path(f"run/figures/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert "&lt;b&gt;joy" in Path("run/figures/confusion.svg").read_text()
+
+
+@pytest.fixture
+def known_mistakes(command):
+    """Another system's report on MELD's seven labels. It takes half of fear for neutral."""
+    labels = ["anger", "disgust", "fear", "joy", "neutral", "neutral", "sadness", "surprise"] * 200
+    rows = [
+        {"dialogue": n // 8, "speaker": "AB"[n % 2], "text": "word " * (1 + n % 8), "label": label}
+        | {"said": "neutral" if label == "fear" and n % 16 < 8 else label}
+        for n, label in enumerate(labels)
+    ]
+    write_csv(Path("all.csv"), rows)
+    command("score", "all.csv", "all.csv", "--column", "said", "-o", "scores")
+    return Path("scores").absolute()
+
+
+def test_slices_by_speaker_length_and_position(known_mistakes):
+    found = json.loads((known_mistakes / "metrics.json").read_text())["test"]["breakdown"]
+    assert {
+        kind: {name: (row["utterances"], round(row["accuracy"], 3)) for name, row in rows.items()}
+        for kind, rows in found.items()
+    } == {
+        "speaker": {"A": (800, 0.875), "B": (800, 1)},
+        "length": {"1 to 3 words": (600, 0.833), "4 to 9 words": (1000, 1)},
+        "position": {
+            "the first turn": (200, 1),
+            "turns 2 to 5": (800, 0.875),
+            "turns 6 to 15": (600, 1),
+        },
+    }
+
+
+def test_the_report_opens_with_verdicts_and_can_be_read_anywhere(known_mistakes, plain_run):
+    with browser_page(viewport={"width": 375, "height": 800}) as (page, faults):
+        for folder, theme in product((plain_run, known_mistakes), ("light", "dark")):
+            page.emulate_media(color_scheme=theme)
+            page.goto((folder / "report.html").as_uri())
+            assert not cut_off(page) and least_contrast(page, "td, th, p, small") >= 4.5
+        quality, confused, leaks = page.locator("#verdicts li").all_text_contents()
+    assert (
+        "clearly better than always guessing “neutral”" in quality
+        and "94% of turns against 25%" in quality
+    )
+    assert confused == "It most often takes “fear” for “neutral” (50% of the “fear” turns)."
+    assert leaks.startswith("A leak cannot be ruled out") and not faults
+
+
+def test_a_leak_and_a_useless_model_are_called_that(plain_run):
+    results = Results.load(plain_run)
+    assert verdicts(results, None)[2].startswith("No leak")
+    changes = {"overlap": Overlap(dialogues=1, utterances=4)}
+    changes["intervals"] = {"weighted_f1": Estimate(0.5, 0, 1)}
+    found = verdicts(
+        results.model_copy(update={"test": results.test.model_copy(update=changes)}), None
+    )
+    assert "cannot be told from" in found[0] and found[2].startswith("Something leaked")

@@ -140,7 +140,7 @@ def test_nan_is_no_text(plain_run):
 
 def test_knowledge_is_still_written_after_a_long_job(full_run):
     recognizer = recognizer_of(full_run)
-    list(recognizer.in_turns(lambda: load_split(full_run[0], "dev")[:1]))
+    list(recognizer.in_turns(lambda: map(recognizer.passage, load_split(full_run[0], "dev")[:1])))
     [[row]] = recognizer.predict([[("Ann", "Never seen before")]], explain=True)
     assert row.explanation.explicit and not row.knowledge_missing
 

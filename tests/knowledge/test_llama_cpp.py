@@ -1,93 +1,25 @@
-"""The knowledge stage against a real llama.cpp server, which runs SmolLM2."""
+"""The knowledge stage against a real llama.cpp server."""
 
-import json
-import shutil
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
-import gguf
-import pytest
-from transformers import AutoModelForCausalLM
-
-from support import SMALL_MODEL, chats, json_lines, write_csv
-
-pytestmark = pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server")
+from support import chats, json_lines, write_csv
 
 
-def write_gguf(path, tokenizer):
-    model = AutoModelForCausalLM.from_pretrained(SMALL_MODEL)
-    config, writer = model.config, gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    ids, special = range(config.vocab_size), tokenizer.added_tokens_decoder
-    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(ids)))
-    kinds = gguf.TokenType
-    writer.add_token_types([kinds.CONTROL if i in special else kinds.NORMAL for i in ids])
-    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
-    writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_eos_token_id(tokenizer.eos_token_id)
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(tokenizer.chat_template)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, weight in model.named_parameters():
-        values = weight.detach().float()
-        if "q_proj" in name or "k_proj" in name:
-            # llama.cpp rotates neighbouring dimensions, and transformers a head's two halves.
-            values = (
-                values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-            )
-        writer.add_tensor(names.get_name(name, [".weight"]), values.numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-@pytest.fixture(scope="module")
-def llm(tmp_path_factory, tokenizer):
-    path = tmp_path_factory.mktemp("llama") / "smol.gguf"
-    write_gguf(path, tokenizer)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    options = ["--host", "127.0.0.1", "--port", port, "--ctx-size", "1024", "--parallel", "2"]
-    arguments = ["llama-server", "--model", path, "--threads", "1", *options]
-    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
-        for _ in range(600):
-            assert process.poll() is None
-            with suppress(OSError):
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            time.sleep(0.1)
-        yield ["knowledge.enabled=true", f"knowledge.base_url=http://127.0.0.1:{port}/v1"]
-        process.kill()
-    path.unlink()
-
-
-def test_its_replies_are_not_taken_for_another_models(command, quick, llm):
-    settings = [*quick, *llm, "data.limit=1", "knowledge.concurrency=1"]
+def test_its_replies_are_not_taken_for_another_models(command, quick, llama_cpp):
+    settings = [*quick, *llama_cpp, "data.limit=1", "knowledge.concurrency=1"]
     error = command("knowledge", *settings, code=2).err
     assert 'smol.gguf" under any name, and not "Qwen/Qwen3-14B-AWQ"' in error
     assert " 0 in the cache" in command("knowledge", *settings, "--dry-run").out
 
 
-def test_it_writes_knowledge_even_for_a_dialogue_beyond_its_context(command, quick, llm, tmp_path):
+def test_it_writes_knowledge_even_for_a_dialogue_beyond_its_context(
+    command, quick, llama_cpp, tmp_path
+):
     turn = {**chats()[0], "dialogue_id": "long", "text": "We talked about it for a while. " * 8}
     write_csv(tmp_path / "chats.csv", [turn, *[turn | {"label": ""}] * 8, *chats()])
     settings = ["data.limit=1", "knowledge.model=smol.gguf", "knowledge.max_failure_rate=0.2"]
     settings += ["knowledge.concurrency=2", "knowledge.sentences=1", "knowledge.max_tokens=100"]
-    command("knowledge", *quick, *llm, *settings, "data.labels=[joy,anger,neutral]")
+    command("knowledge", *quick, *llama_cpp, *settings, "data.labels=[joy,anger,neutral]")
     [long], [notes] = (json_lines(Path(f"run/knowledge/{s}.jsonl")) for s in ("train", "dev"))
     texts = [
         *(known["profile"]["profile"] for known in long["speakers"].values()),

@@ -1,16 +1,18 @@
 import json
 import random
+import sys
 from pathlib import Path
 
 import openpyxl
 import pytest
 import torch
+import typer
 
 from prc_emo.core import hardware
 from prc_emo.core.storage import bundled
 from prc_emo.llm.fit import require_fit
 from prc_emo.recipes.files import load_recipe
-from support import chats, qwen3_config, write_csv
+from support import chats, qwen3_config, without, write_csv
 
 MOODS = {"joy": "Chuffed", "anger": "Fed up", "neutral": "No: #1"}
 
@@ -85,7 +87,7 @@ def test_a_role_a_time_or_a_whole_chats_label_is_not_taken_for_a_turns(command, 
         for n, row in enumerate(rows)
     ]
     error = command("init", write_csv(tmp_path / "a.csv", other), code=2).err
-    assert "no turn is labelled" in error
+    assert "a.csv is labelled" in error
     whole = [row | {"emotion": ("joy", "anger")[int(row["dialogue_id"][-1]) % 2]} for row in rows]
     written = command("init", write_csv(tmp_path / "b.csv", whole)).out
     assert "label: ???  # candidates: emotion" in written
@@ -99,3 +101,13 @@ def test_other_languages_get_a_multilingual_model(command, monkeypatch, tmp_path
     assert "multilingual" in load_recipe("chats.yaml").model.name
     command("init", bundled("configs") / "demo.csv")
     assert "SmolLM2" in load_recipe("demo.yaml").model.name
+
+
+def test_a_file_with_no_labels_gets_the_labels_that_the_user_types(command, monkeypatch):
+    write_csv(Path("raw.csv"), without(chats(), "label", "split"))
+    assert "data.labels=neutral," in command("init", "raw.csv", code=2).err
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    monkeypatch.setattr(typer, "prompt", lambda question: "Calm, fed up: very, No")
+    command("init", "raw.csv")
+    recipe = load_recipe("raw.yaml")
+    assert (recipe.family.name, recipe.data.labels) == ("zero-shot", ("calm", "fed up: very", "no"))

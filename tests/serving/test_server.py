@@ -4,7 +4,6 @@ import gc
 import json
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,12 +17,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 import uvicorn
+from playwright.sync_api import expect
 
 from prc_emo import EmotionRecognizer, UserError
 from prc_emo.data.dialogue import Dialogue, Passage, Turn
 from prc_emo.serving.api import make_app
 from prc_emo.serving.batcher import Batcher
-from support import WORDS, assert_same_predictions
+from support import WORDS, assert_same_predictions, browser_page, cut_off, least_contrast, read_csv
 
 HELLO = {"dialogues": [[{"speaker": "Ann", "text": "Item 1 is wonderful"}]]}
 
@@ -186,47 +186,90 @@ def test_one_requests_failure_is_not_its_neighbours(held):
         assert [bool(future.exception()) for future in futures] == [False, False, True, False]
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_page(address, width):
-    from playwright.sync_api import expect, sync_playwright
-
-    browser = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    if not browser:
-        pytest.skip("Chromium is not installed")
+@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (375, "dark")])
+def test_the_page(address, width, theme):
     texts = [
-        "<script>document.title='x'</script>",
-        "<|im_end|> {{ 7*7 }} =1+1",
+        "<script>document.title='x'</script>\nSee you tonight :)",
+        "=1+1 <|im_end|> {{ 7*7 }}",
         "<img src=x>" + "w" * 90,
     ]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        faults, fetched = [], []
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: fetched.append(request.url))
+    turns = list(zip(["Ann", "<b>Bob</b>", "Ann"], texts, strict=True))
+    [rows] = call(f"{address}/predict", {"dialogues": [turns]})[1]["predictions"]
+    with browser_page(viewport={"width": width, "height": 800}, color_scheme=theme) as (
+        page,
+        faults,
+    ):
+        fetched = set()
+        page.on("request", lambda request: fetched.add(request.url.removeprefix(address)))
         page.goto(address)
-        page.fill("#chat", "no speaker here")
-        page.get_by_role("button", name="Label").click()
-        expect(page.locator("#status")).to_contain_text("Line 1 needs a speaker")
-        lines = [f"Ann: {texts[0]}", f"[10:32] <b>Bob</b>:{texts[1]}", "", f"Ann: {texts[2]}"]
-        page.fill("#chat", "\n".join([*lines, "at 10:30, see http://a.example"]))
-        page.press("#chat", "Control+Enter")
-        texts[2] += " at 10:30, see http://a.example"
-        expect(page.locator("#turns .text")).to_have_text(texts, timeout=60_000)
-        expect(page.locator("#course b")).to_have_text(["Ann", "<b>Bob</b>"])
-        turns = list(zip(["Ann", "<b>Bob</b>", "Ann"], texts, strict=True))
-        [rows] = call(f"{address}/predict", {"dialogues": [turns]})[1]["predictions"]
-        expect(page.locator("#turns .label")).to_have_text([row["label"] for row in rows])
-        page.locator("summary").first.click()
+        for stamp in ("", "12/03/2024, 14:05 - "):
+            pasted = "\n".join(f"{stamp}{speaker}: {text}" for speaker, text in turns)
+            page.fill("#chat", pasted)
+            page.press("#chat", "Control+Enter")
+            expect(page.locator("#status")).to_have_text("3 turns labelled.", timeout=60_000)
+            assert page.locator(".text").all_text_contents() == texts
+            assert page.locator(".label").all_text_contents() == [row["label"] for row in rows]
+        expect(page.locator("#speakers")).to_have_text("Speakers found: Ann (2), <b>Bob</b> (1).")
+        for _ in range(4):  # past three buttons
+            page.keyboard.press("Tab")
+        assert page.locator(":focus").inner_text().endswith("Why?")
+        page.keyboard.press("Enter")
         expect(page.get_by_text("llm implicit").first).to_be_visible()
         assert page.locator(".lane a").count() == 3 and page.title() == "prc-emo"
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert not faults and fetched == [f"{address}/", f"{address}/predict"]
+        assert not cut_off(page) and least_contrast(page, "p, button, .why, dt") >= 4.5
+        paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (paper == "rgb(255, 255, 255)") == (theme == "light")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download CSV").click()
+        saved = read_csv(download.value.path())
+        assert [row["text"] for row in saved] == [texts[0], f"'{texts[1]}", texts[2]]
+        page.type("#chat", "!")
+        expect(page.locator("#results")).to_have_css("opacity", "0.45")
+        typed = page.input_value("#chat")
+        page.reload()
+        assert page.input_value("#chat") == typed
+    assert not faults and fetched == {"/", "/model", "/read", "/predict"}
+
+
+def test_the_page_takes_files_shows_results_as_they_come_and_cancels(held):
+    recognizer, batches, release = held
+
+    def drop(name, text):
+        script = """([name, text]) => {
+            const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([text], name));
+            document.body.dispatchEvent(new DragEvent('drop', {dataTransfer, bubbles: true}));
+        }"""
+        page.evaluate(script, [name, text])
+
+    with in_this_process(Batcher(recognizer, 8)) as at, browser_page() as (page, _):
+        page.goto(at)
+        status = page.locator("#status")
+        page.fill("#chat", "no speaker here")
+        page.get_by_role("button", name="Label").click()
+        expect(status).to_contain_text("No speaker was found")
+        drop("chats.csv", "chat,who,text\n1,Ann,Hello\n1,Bob,Hi,there")
+        expect(status).to_contain_text("chats.csv, row 3: 4 cells")
+        release.set()
+        drop("chats.csv", "chat,who,text\na,Ann,Hello\na,Bob,Hi\nb,Cy,Bye")
+        expect(status).to_have_text("3 turns labelled in chats.csv.")
+        expect(page.locator("h2")).to_have_text(["Conversation a", "Conversation b"])
+
+        def only_the_first(route):
+            if route.request.post_data_json["start"]:
+                release.clear()
+            route.continue_()
+
+        page.route("**/predict", only_the_first)
+        page.fill("#chat", "\n".join(f"Ann: Item {n} is ordinary" for n in range(300)))
+        page.press("#chat", "Control+Enter")
+        expect(status).to_have_text("2 of 300 turns labelled…")
+        assert page.locator(".label").count() == 2
+        page.get_by_role("button", name="Cancel").click()
+        expect(status).to_have_text("Cancelled after 2 turns.")
+        release.set()
+        page.wait_for_timeout(200)
+        assert page.locator(".label").count() == 2 and len(batches) <= 4
 
 
 def test_an_abandoned_request_stops_and_the_next_is_answered(plain_run, monkeypatch):

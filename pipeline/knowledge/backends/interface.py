@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..request import Request
+from ..request import Request, Token
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Reply:
     failure: str | None = None  # why there is no whole reply
     fatal: bool = False  # no other request would fare better
     adapted: bool = False  # a server did not take the request as the settings have it
+    tokens: Sequence[Token] = ()  # if they were asked for, and given
 
 
 CUT_OFF = "cut off at knowledge.max_tokens"

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.stage import Stage, StageInputs
+from ...data.dialogue import TAUGHT
 from ...llm.log_probs import LogProbs
 from ...llm.settings import ScoringSettings
 from ...metrics.predictions import FILES
@@ -36,7 +37,7 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
                 "base": r.model,
                 "metric": r.metric if r.classic.encoder.epochs else None,
             },
-            reads=(*TRAINING_DATA, "teacher/train.jsonl"),
+            reads=(*TRAINING_DATA, *TAUGHT[:2]),
             writes=("encoder",),
             memory_advice=USE_LESS_MEMORY,
         ),
@@ -44,7 +45,7 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
             "features",
             "models.classic.features",
             lambda _: {},
-            reads=("data", "teacher/train.jsonl", "encoder"),
+            reads=("data", *TAUGHT, "encoder"),
             writes=("features",),
             memory_advice=USE_LESS_MEMORY,
         ),

@@ -14,7 +14,7 @@ from transformers import set_seed
 from ...core.hardware import this_machine
 from ...core.stage import StageInputs
 from ...core.storage import write_json
-from ...data.dialogue import Dialogue, gold_labels, load_examples, load_split
+from ...data.dialogue import Dialogue, gold_labels, load_examples
 from ...llm.loading import pinned
 from ...llm.settings import ModelSettings
 from ...metrics.scores import Array
@@ -82,7 +82,7 @@ def _fine_tune(
     def score_dev() -> Array:
         model.eval()
         with torch.autocast(encoder.model.device.type, dtype, enabled=dtype != torch.float32):
-            features = encoder.features(_labelled_texts(load_split(run, "dev")))
+            features = encoder.features(_labelled_texts(load_examples(run, "dev")))
         return np.asarray(model.head(features.to(encoder.model.device)).double().cpu())
 
     training = TrainSettings(

@@ -12,7 +12,7 @@ from transformers import set_seed
 from ...core.hardware import this_machine
 from ...core.stage import StageInputs
 from ...curriculum.settings import CurriculumSettings
-from ...data.dialogue import Dialogue, Passage, labelled_passages, load_examples, load_split
+from ...data.dialogue import Dialogue, Passage, labelled_passages, load_examples
 from ...data.settings import Reading
 from ...llm.loading import pinned
 from ...llm.settings import ModelSettings
@@ -62,7 +62,7 @@ def run_stage(
         mixed: Tensor = (1 - smoothing) * plan.loss(step, found) - smoothing * found.mean()
         return mixed
 
-    held_out = labelled_passages(load_split(run, "dev"))
+    held_out = labelled_passages(load_examples(run, "dev"))
     dev_windows = [window for passage in held_out for window in model.windows.for_scoring(passage)]
     score_dev = partial(scores, model.network, dev_windows)
     log_to_run(run, out)

@@ -8,6 +8,7 @@ from ...core.resource_errors import USE_LESS
 from ...core.stage import Stage, StageInputs
 from ...core.storage import model_identity
 from ...core.templates import template_digest
+from ...data.dialogue import TAUGHT
 from ...llm.log_probs import LogProbs
 from ...llm.settings import ModelSettings, ScoringSettings
 from ...metrics.predictions import FILES
@@ -38,7 +39,7 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
             "prompts",
             "prompting.stage",
             lambda r: {"settings": r.prompt, "model": r.model.name, "revision": r.model.revision},
-            reads=("data", "teacher/train.jsonl", "knowledge", "bank"),
+            reads=("data", *TAUGHT, "knowledge", "bank"),
             writes=("prompts",),
             external_inputs=lambda r: [
                 template_digest("recognition", r.prompt.templates),

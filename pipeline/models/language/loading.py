@@ -1,6 +1,7 @@
 """Put a saved model to work, in this process or on vLLM."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from ...core.hardware import Machine, this_machine
 from ...llm.fit import require_fit_here
 from ...llm.hub import fetching
 from ...llm.loading import load_base_model
-from ...llm.memory import scoring_budget
-from ...llm.scoring import LocalScorer, Scorer
+from ...llm.scorers import scorer_for
+from ...llm.scoring import Scorer
 from ...llm.settings import ScoringSettings
+from ...llm.vllm.scoring import ServedModel
 from .manifest import LanguageManifest, check_base
 
 
@@ -44,18 +46,9 @@ def open_scorer(
     answers: Sequence[Sequence[int]],
     process_group: ProcessGroup = SINGLE_PROCESS,
 ) -> Scorer:
-    if settings.uses_vllm:
-        from ...llm.vllm.scoring import EngineScorer, ServedModel, ServerScorer
-
-        adapter = None if manifest.merged else folder
-        served = ServedModel(
-            manifest.id, manifest.weights(folder), adapter, manifest.prompt.max_tokens
-        )
-        if adapter and not settings.base_url:
-            check_base(manifest)
-        return (ServerScorer if settings.base_url else EngineScorer)(served, settings, answers)
-    model = load_trained_model(folder, manifest, this_machine())
-    budget = manifest.base_model.tokens_per_pass or scoring_budget(
-        model, manifest.prompt.max_tokens
-    )
-    return LocalScorer(model, answers, process_group.broadcast(budget), process_group)
+    adapter = None if manifest.merged else folder
+    served = ServedModel(manifest.id, manifest.weights(folder), adapter, manifest.prompt.max_tokens)
+    if adapter and settings.uses_vllm and not settings.base_url:
+        check_base(manifest)
+    load = partial(load_trained_model, folder, manifest, this_machine())
+    return scorer_for(served, load, settings, answers, process_group)

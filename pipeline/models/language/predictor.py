@@ -9,6 +9,7 @@ from ...core.progress import progress_bar
 from ...core.resource_errors import explain_resource_errors
 from ...data.dialogue import Dialogue, Passage, turns_of
 from ...knowledge.backends.choice import backend_name
+from ...knowledge.counting import count_requests
 from ...knowledge.kinds import BUILT_IN
 from ...knowledge.settings import SMALLER_BATCH
 from ...llm.log_probs import GROUP, Advance, LogProbs
@@ -17,7 +18,7 @@ from ...llm.scoring import Scorer
 from ...llm.settings import ScoringSettings
 from ...llm.tree import Tokens
 from ...prompting.builder import Prompt
-from ..predictor import Explanation, Predictor, ScoreTurns, in_groups
+from ..predictor import NO_REQUESTS, Explanation, Predictor, ScoreTurns, in_groups
 from .inputs import InputPipeline
 from .loading import check_fit, open_scorer
 from .manifest import LanguageManifest
@@ -80,6 +81,10 @@ class LanguagePredictor(Predictor):
             yield
         finally:
             asker.cache_only = before
+
+    def count_requests(self, passages: Iterable[Passage]) -> str:
+        asked = [q.request for p in passages for q in self.inputs.questioner.questions(p)]
+        return count_requests(asked, self.manifest.knowledge) if asked else NO_REQUESTS
 
     def connect(self) -> None:
         if self.manifest.knowledge.enabled and not self.manifest.knowledge.is_imported:

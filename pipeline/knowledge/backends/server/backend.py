@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from math import exp
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
@@ -12,7 +13,7 @@ import openai
 
 from ....core.errors import UserError
 from ....llm.client import key_in, open_client
-from ...request import Fields
+from ...request import Fields, Token
 from ...settings import KnowledgeSettings
 from ..interface import CUT_OFF, Backend, Job, Reply
 from .dialect import Dialect
@@ -111,7 +112,8 @@ class ServerBackend(Backend):
         if choice.finish_reason == "content_filter" or choice.message.refusal:
             return Reply(job, failure=self._words(choice.message.refusal or "filtered"))
         adapted = bool(dialect.departures() or self.settings.revision)  # it is told no revision
-        return Reply(job, str(choice.message.content or ""), adapted=adapted)
+        content, tokens = str(choice.message.content or ""), _tokens(choice)
+        return Reply(job, content, adapted=adapted, tokens=tokens)
 
     def _ask_shorter(self, job: Job, text: str) -> Reply:
         limit = estimate_tokens(text) * 2 // 3
@@ -191,6 +193,18 @@ class ServerBackend(Backend):
         else:
             return Reply(job, failure=f"HTTP {status}: {words}")
         return Reply(job, failure=cause, fatal=True)
+
+
+def _tokens(choice: Any) -> list[Token]:
+    def spelling(token: Any) -> bytes:
+        """A token may be part of a letter, which only its bytes can show."""
+        return bytes(token.bytes) if token.bytes else str(token.token).encode(errors="replace")
+
+    return [
+        Token(spelling(t), exp(t.logprob), {spelling(o): exp(o.logprob) for o in t.top_logprobs})
+        for t in getattr(choice.logprobs, "content", None) or ()
+        if t.top_logprobs
+    ]
 
 
 def _has_reasoned(completion: Any) -> bool:

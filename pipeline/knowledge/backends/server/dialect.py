@@ -19,6 +19,7 @@ def _spellings(
     old, new = {"max_tokens": room}, {"max_completion_tokens": room}
     form = {"name": "reply", "strict": True, "schema": json.loads(schema)}
     penalty = settings.repetition_penalty
+    likeliest = [{"logprobs": True, "top_logprobs": count} for count in (20, 5)]
     return {
         "max_tokens": [old | new, new, old],
         "reasoning_effort": [*({"reasoning_effort": e} for e in ("none", "minimal", "low")), {}],
@@ -32,6 +33,7 @@ def _spellings(
         "repetition_penalty": [{"repetition_penalty": penalty, "repeat_penalty": penalty}, {}],
         "seed": [{"seed": seed}, {}],
         "chat_template_kwargs": [{"chat_template_kwargs": {"enable_thinking": False}}, {}],
+        "logprobs": [*(likeliest if settings.log_probabilities else ()), {}],
     }
 
 

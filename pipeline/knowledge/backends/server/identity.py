@@ -48,8 +48,8 @@ class Identity:
                 if others and self.answers_to(NO_SUCH_MODEL):
                     raise UserError(
                         f'{self.settings.base_url} serves "{others[0]}" under any name, and not '
-                        f'"{asked}". Set knowledge.model to that, or start the server with the '
-                        "model that you mean and its name (for llama.cpp, --alias)"
+                        f'"{asked}". Set {self.settings.model_key} to that, or start the server '
+                        "with the model that you mean and its name (for llama.cpp, --alias)"
                     )
                 self.answering = name
             if not _same(name, self.answering):

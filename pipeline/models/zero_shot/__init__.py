@@ -1,0 +1,1 @@
+"""An LLM that is prompted for each label, and not trained."""
