@@ -32,6 +32,12 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests of dozens of tiny runs, where drawing would take a quarter of the time."""
+    monkeypatch.setattr("prc_emo.evaluation.charts._saved", lambda *_: "")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = os.environ.get("PRC_EMO_TEST_DATA")

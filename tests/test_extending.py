@@ -134,7 +134,7 @@ def test_a_family_is_a_folder_and_a_registry_entry(command, small):
     package = shutil.copytree(ROOT / "pipeline", Path("source", "prc_emo"))
     shutil.copytree("pipeline", package, dirs_exist_ok=True)
     registry = package / "models" / "registry.py"
-    entered = registry.read_text().replace("= (ClassicF", "= (LinearFamily(), ClassicF")
+    entered = registry.read_text().replace("ClassicFamily(),", "LinearFamily(), ClassicFamily(),")
     registry.write_text(f"from .linear.family import LinearFamily\n{entered}")
     write_csv(Path("chats.csv"), chats())
     program = """from prc_emo.cli.app import app

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..core.storage import RECIPE, file_digest
 from ..data.dialogue import SPLITS, Dialogue, load_split
-from ..data.versions import are_versions
+from ..data.versions import are_learnt
 from ..distillation.inputs import training_set
 from ..distillation.leaks import passages
 from ..recipes.files import load_recipe
@@ -50,7 +50,7 @@ def learnt_turns(dialogues: Sequence[Dialogue], learnt: Sequence[Dialogue]) -> l
     that stand in one, alone or with a neighbour, at a length that does not recur by chance.
     """
     known, found = passages(learnt), []
-    for dialogue, is_version in zip(dialogues, are_versions(dialogues, learnt), strict=True):
+    for dialogue, is_version in zip(dialogues, are_learnt(dialogues, learnt), strict=True):
         lines = dialogue.wording.split("\n")
         turns = {turn for turn, line in enumerate(lines) if is_version or line in known}
         for turn, pair in enumerate(pairwise(lines)):

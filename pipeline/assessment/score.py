@@ -113,7 +113,7 @@ def _of_model(job: Job, split: str | None) -> Scored:
     recipe = load_recipe(str(run / RECIPE)) if run and (run / RECIPE).is_file() else None
     wheel = Wheel(labels, recipe.curriculum.wheel if recipe else {})
     # With turns left out, what remains has nothing in common with training.
-    train = origin.splits["train"] if origin and not left_out else ()
+    train = origin.splits["train"] if origin and origin.training.utterances and not left_out else ()
     own = (
         run and not left_out and "threshold" not in job.changes and (run / "metrics.json").is_file()
     )

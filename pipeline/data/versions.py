@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .dialogue import Dialogue
+from .dialogue import Dialogue, is_distinctive
 
 # A stock opening can be a whole dialogue too, in a chat that was abandoned. It is told by how many
 # ways others go on from it: more than so many for each of its turns.
@@ -32,3 +32,11 @@ def are_versions(dialogues: Sequence[Dialogue], others: Sequence[Dialogue]) -> l
     found = roots([*dialogues, *others])
     known = set(found[len(dialogues) :])
     return [root in known for root in found[: len(dialogues)]]
+
+
+def are_learnt(dialogues: Sequence[Dialogue], train: Sequence[Dialogue]) -> list[bool]:
+    """As `are_versions`, but a training dialogue as short as "Hi!" counts only whole."""
+    wordings = {dialogue.wording for dialogue in train}
+    long = [d for d in train if is_distinctive(d.wording.replace("\n", " "))]
+    found = zip(dialogues, are_versions(dialogues, long), strict=True)
+    return [is_version or dialogue.wording in wordings for dialogue, is_version in found]

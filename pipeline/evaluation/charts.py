@@ -105,6 +105,7 @@ def difficulty_histogram(name: Path, by_bucket: Mapping[int, Sequence[float]]) -
         [list(by_bucket[bucket]) for bucket in buckets],
         bins=30,
         stacked=True,
+        histtype="stepfilled",
         color=[shades(0.25 + 0.45 * bucket / len(buckets)) for bucket in buckets],
         label=[f"bucket {bucket}" for bucket in buckets],
     )

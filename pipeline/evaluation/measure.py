@@ -8,7 +8,7 @@ import numpy as np
 
 from ..curriculum.wheel import Wheel
 from ..data.dialogue import Dialogue, gold_labels
-from ..data.versions import are_versions
+from ..data.versions import are_learnt
 from ..llm.log_probs import probabilities
 from ..metrics.bootstrap import Estimate, resampled
 from ..metrics.calibration import calibration_error
@@ -31,7 +31,7 @@ def measure(
     gold, predicted = gold_and_predicted(found)
     classes = per_class(gold, predicted, wheel.labels)
     learnt = [dialogue for dialogue in train if dialogue.targets]
-    copies = list(compress(dialogues, are_versions(dialogues, learnt)))
+    copies = list(compress(dialogues, are_learnt(dialogues, learnt)))
     [(majority, _)] = Counter(gold_labels(train) or gold).most_common(1)
     pairs, calibration = Counter(zip(gold, predicted, strict=True)), {}
     if temperature:

@@ -50,7 +50,8 @@ def run_stage(
         agreement = _agreement(run, out, scores["test"], manifest, teacher) if teacher else None
         write_card(out, run / "model", manifest, training, None, agreement)
         return
-    wheel, train = Wheel(manifest.labels, curriculum.wheel), load_split(run, "train")
+    wheel = Wheel(manifest.labels, curriculum.wheel)
+    train = load_split(run, "train") if training.utterances else []
     rows, measured = {}, {}
     for split, dialogues in held_out.items():
         rows[split] = _predictions(run, split, scores[split], manifest)

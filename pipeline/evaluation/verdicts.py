@@ -7,6 +7,7 @@ from ..metrics.scores import METRIC_NAMES
 from .run_facts import RunFacts
 
 SHOWN = 5
+SLIGHT = 0.005  # of the turns, which can move accuracy by half a point at most
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,14 @@ def _confused(test: SplitResults) -> str:
 def _leaks(results: Results, run: RunFacts | None) -> str:
     test, faults = results.test, []
     if test.overlap.dialogues:
-        faults += [f"{test.overlap.utterances:,} test turns are in dialogues that training has too"]
+        turns = f"{test.overlap.utterances:,} of the {test.utterances:,} test turns"
+        faults += [f"{turns} are in dialogues that training has too"]
     if run and run.bank and (count := run.bank["prompts_against_leak_rules"]["test"]):
         faults += [f"{count:,} test prompts were shown their own dialogue or text, with a label"]
     if faults:
-        return f"Something leaked, so the score is too high: {', and '.join(faults)}."
+        slight = not faults[1:] and 0 < test.overlap.utterances < SLIGHT * test.utterances
+        verdict = "but too little to matter" if slight else "so the score is too high"
+        return f"Something leaked, {verdict}: {', and '.join(faults)}."
     if results.left_out and results.left_out.learnt is None:
         return f"A leak cannot be ruled out. {UNCHECKED}"
     return "No leak was found: no dialogue that is scored here is one whose labels it learnt from."

@@ -41,6 +41,9 @@ def speaker_rows(dialogue: Dialogue, rows: Sequence[Row], negative: Sequence[str
         # The share of probability that moves between one of the speaker's turns and the next.
         changes = np.abs(np.diff(shares, axis=0)).sum(1) / 2
         bad = shares[:, [label in negative for label in labels]].sum(1)
+        # How a conversation ends says most about how it went, so turn k weighs k. One more turn
+        # that is not negative keeps a single line from topping the list.
+        weights = np.arange(1, len(own) + 1)
         yield {
             "dialogue_id": dialogue.id,
             **({"split": dialogue.split} if dialogue.split else {}),
@@ -48,10 +51,7 @@ def speaker_rows(dialogue: Dialogue, rows: Sequence[Row], negative: Sequence[str
             "turns": len(own),
             "first_label": given[0],
             "last_label": given[-1],
-            # How a conversation ends says most about how it went, so turn k weighs k.
-            "negative": float(np.average(bad, weights=range(1, len(own) + 1)))
-            if negative
-            else None,
+            "negative": float(weights @ bad / (weights.sum() + 1)) if negative else None,
             "change_turn": own[changes.argmax() + 1]["turn"] if len(changes) else None,
             "change": float(changes.max()) if len(changes) else None,
             **{f"share_{label}": given.count(label) / len(own) for label in labels},

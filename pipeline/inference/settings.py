@@ -81,6 +81,6 @@ def _check_effect(manifest: Manifest, recipe: Recipe, changes: Values) -> None:
         ):
             raise UserError(f"knowledge.{key} has no use: this model was made without it.")
     if "retrieval" in changes and not manifest.retrieval.k:
-        raise UserError("retrieval.encoder has no use: this model was trained without retrieval.")
+        raise UserError("retrieval.encoder has no use: this model was made without retrieval.")
     if manifest.merged and changes.get("model", {}).keys() & {"name", "revision"}:
         raise UserError("model.name has no use: a merged model holds its own weights.")

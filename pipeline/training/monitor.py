@@ -114,7 +114,8 @@ class Monitor(TrainerCallback):  # type: ignore[misc]
             set_peft_model_state_dict(trainer.model, weights)
         else:
             trainer.model.load_state_dict(weights)
-        log.info("  keeping epoch %d, the best on dev by %s", self.best.epoch, self.dev.metric)
+        by = "agreement" if self.dev.taught else self.dev.metric
+        log.info("  keeping epoch %d, the best on dev by %s", self.best.epoch, by)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.saved_step:

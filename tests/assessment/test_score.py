@@ -60,7 +60,7 @@ def test_other_labels_and_learnt_turns_are_counted_and_left_out(command, plain_r
 def test_a_learnt_scene_is_known_inside_another_dialogue():
     scene = ["A|Where did you put it?|joy", "B|In the shed.|joy", "A|Oh.|joy"]
     other = dialogue("C|Oh.|joy", *scene[:2], "C|Something else entirely|joy")
-    assert learnt_turns([other], [dialogue(*scene)]) == [{1, 2}]
+    assert learnt_turns([other], [dialogue(*scene), dialogue(scene[2])]) == [{1, 2}]
 
 
 def test_another_systems_predictions_are_scored_and_compared(command, plain_run):

@@ -7,7 +7,7 @@ import pytest
 
 def test_help_starts_with_the_four_everyday_commands(command):
     listed = re.findall(r"(?m)^  ([a-z-]+) ", command("--help").out.partition("Start here")[2])
-    assert listed[:5] == ["init", "run", "predict", "serve", "prepare"] and "make-bank" in listed
+    assert listed[:5] == ["init", "run", "predict", "serve", "suggest"] and "make-bank" in listed
 
 
 @pytest.mark.parametrize(("module", "slow"), [("cli", "pydantic"), ("runs.runner", "torch")])

@@ -158,7 +158,7 @@ def test_init_writes_no_wrong_recipe_that_runs(command):
     assert '# label_map: {"xxx": null}' in init("no-agreement-code.csv")
     command("prepare", "r.yaml", code=2)
     command("prepare", "r.yaml", "data.label_map={xxx: null}")
-    assert "no turn is labelled" in init("label-of-whole-chat.json", code=2)
+    assert "is labelled, so an LLM" in init("label-of-whole-chat.json", code=2)
     assert "turns in columns" in init("turns-in-columns.txt", code=2)
 
 

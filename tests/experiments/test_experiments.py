@@ -10,6 +10,7 @@ from prc_emo.experiments.runner import worker_environments
 from prc_emo.prompting.stage import load_prompts
 from support import ChatServer, read_csv, save_tiny_model, stages_run
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 BUNDLED = sorted(path.stem for path in (bundled("configs") / "experiments").glob("*.yaml"))
 MINE = """
 title: Mine & more

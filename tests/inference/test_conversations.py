@@ -21,7 +21,7 @@ def test_conversation_rows_equal_a_pandas_computation(command, plain_run):
     turns["weight"] = turns.groupby(keys).cumcount() + 1
     groups = turns.assign(bad=turns.weight * turns.p_anger).groupby(keys)
     expected = groups.label.agg(turns="size", first_label="first", last_label="last").assign(
-        negative=groups.bad.sum() / groups.weight.sum(),
+        negative=groups.bad.sum() / (groups.weight.sum() + 1),
         change_turn=turns.dropna(subset="change").sort_values("change").groupby(keys).turn.last(),
         change=groups.change.max(),
         **{f"share_{x}": groups.label.agg(lambda given, x=x: (given == x).mean()) for x in labels},

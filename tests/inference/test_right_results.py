@@ -83,8 +83,8 @@ def test_settings_that_can_have_no_effect_are_refused(command, quick, plain_run)
         ("prompts", *quick, "prompt.templates=typo"): 'Did you mean "answer"',
         ("convert", "chats.csv", "data.limit=1"): "is for training",
         ("predict", plain_run, "chats.csv", "data.test_share=0.3"): "is for training",
-        ("predict", plain_run, "chats.csv", "knowledge.enabled=true"): "trained without",
-        ("predict", plain_run, "chats.csv", "retrieval.encoder=x"): "trained without",
+        ("predict", plain_run, "chats.csv", "knowledge.enabled=true"): "made without",
+        ("predict", plain_run, "chats.csv", "retrieval.encoder=x"): "made without",
     }.items():
         assert message in command(*arguments, code=2).err
 
