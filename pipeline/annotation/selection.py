@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from ..data.dialogue import Dialogue, wording
-from ..data.versions import roots
+from ..data.versions import units
 from ..metrics.scores import Array
 
 Place = tuple[int, int]  # a dialogue's number, and a turn's
@@ -20,9 +20,7 @@ def set_apart(dialogues: Sequence[Dialogue], share: float, seed: int) -> list[bo
 
     That depends on the dialogue alone, so it holds in every later round and for any model.
     """
-    names = (
-        f"{seed} {d.group or root}" for d, root in zip(dialogues, roots(dialogues), strict=True)
-    )
+    names = (f"{seed} {unit}" for unit in units(dialogues))
     return [int.from_bytes(sha256(name.encode()).digest()[:4]) < share * 2**32 for name in names]
 
 

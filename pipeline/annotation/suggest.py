@@ -20,6 +20,10 @@ from .selection import Place, at_random, most_useful, set_apart
 
 CONTEXT = 6  # earlier turns that are shown with one to label
 MARK = "label this"
+TOO_FEW = (
+    "Few dialogues could be set apart for testing. A score on the turns that the model chose would "
+    "be biased, so add more dialogues or raise --test-share."
+)
 HEADER = ("dialogue_id", "turn", "speaker", "text", "todo", "label", "split")
 
 
@@ -61,6 +65,7 @@ def suggest(job: Job, wishes: Wishes, output: Path) -> str:
     lines = [
         f"Wrote {output}: {len(train):,} turns that the model is unsure of, for training, and "
         f"{len(test):,} at random, for testing.",
+        *[TOO_FEW] * (2 * len(test) < wishes.test_share * (len(test) + len(train))),
         *[f"It has your {len(gold):,} earlier labels too."] * bool(gold),
         f'In each row that says "{MARK}", fill in `label`: {", ".join(job.manifest.labels)}.',
         "The other rows are context. Then train on it:",

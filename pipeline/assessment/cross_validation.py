@@ -14,7 +14,7 @@ from ..metrics.results import Overlap, Results
 from ..models.registry import read_model
 from ..recipes.recipe import Recipe
 from ..runs.runner import run
-from .folder import check_folder, write_scores
+from .folder import check_folder, title_of, write_scores
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def cross_validate(recipe: Recipe, folds: int, output: Path | None) -> str:
         test=test.model_copy(update={"overlap": Overlap(**overlap)}),
         saw_later_turns=parts[0].saw_later_turns,
     )
-    title = recipe.data.dataset or Path(str(recipe.data.path)).name
+    title = title_of(recipe.data)
     text = write_scores(output, Scored(title, manifests[0], results, rows, dialogues, folds=folds))
     each = ", ".join(f"{100 * part.test[recipe.metric]:.1f}" for part in parts)
     return f"{text}\nBy fold: {each}. For a model to use, train on all of it with `prc-emo run`."

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..core.errors import UserError
 from ..core.storage import CLUTTER, is_run
+from ..data.settings import SourceSettings
 from ..evaluation.report import Scored, write_report
 from ..evaluation.summary import scores_text
 from ..metrics.predictions import FILES, save_predictions
@@ -20,6 +21,10 @@ def check_folder(output: Path) -> None:
     names = {path.name for path in output.glob("*")} - set(CLUTTER)
     if names & set(OURS) and not names >= set(OURS):
         raise UserError(f"{output} has its own {min(names & set(OURS))}. Name a new folder.")
+
+
+def title_of(data: SourceSettings) -> str:
+    return data.dataset or Path(str(data.path)).name
 
 
 def write_scores(output: Path, scored: Scored) -> str:

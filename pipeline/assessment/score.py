@@ -1,29 +1,38 @@
 """`prc-emo score`: a run's metrics and report, for any model or system on any labelled file."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
-from ..core.storage import RECIPE, protect_inputs
-from ..curriculum.wheel import Wheel
+from ..core.storage import protect_inputs
+from ..curriculum.wheel import ANGLES, Wheel
 from ..data.columns import ABSENT
-from ..data.dialogue import Dialogue, LabelSet, gold_labels, labelled_passages, plain_rows
+from ..data.dialogue import (
+    Dialogue,
+    LabelSet,
+    gold_labels,
+    labelled_passages,
+    load_split,
+    plain_rows,
+    wording,
+)
 from ..data.emotions import synonyms
 from ..data.settings import Columns, Reading, SourceSettings
 from ..data.source import read_dialogues, source_files
+from ..distillation.origin import Learnt, Origin
 from ..evaluation.measure import measure, saw_later_turns
 from ..evaluation.report import Scored
 from ..inference.reading import Job, as_in_training
 from ..metrics.predictions import Prediction
 from ..metrics.results import LeftOut, Results
-from ..recipes.files import load_recipe, source_settings
-from .folder import OURS, check_folder, write_scores
-from .learnt import Origin, learnt_turns
-
-NO_ANSWER = "(no answer)"
+from ..metrics.scores import NO_ANSWER
+from ..recipes.files import source_settings
+from .folder import OURS, check_folder, title_of, write_scores
+from .learnt import learnt_turns
 
 
 def score(
@@ -86,14 +95,15 @@ def _comparable(
 
     The run's own test split stays whole, so that it gets the run's own score.
     """
-    if origin and list(plain_rows(dialogues)) == list(plain_rows(origin.splits["test"])):
+    if origin and list(plain_rows(dialogues)) == list(plain_rows(load_split(origin.run, "test"))):
         return dialogues, None
     names, before = synonyms(labels), gold_labels(dialogues)
-    learnt = learnt_turns(dialogues, origin.labelled() if origin else [])
+    known = origin.learnt(with_dev=True) if origin else Learnt([], complete=False)
+    learnt = learnt_turns(dialogues, known.dialogues)
     kept = [_relabelled(d, names, out) for d, out in zip(dialogues, learnt, strict=True)]
     unknown = Counter(label for label in before if label not in names)
     count = len(before) - unknown.total() - len(gold_labels(kept))
-    left_out = LeftOut(learnt=count if origin else None, labels=dict(unknown.most_common()))
+    left_out = LeftOut(learnt=count, checked=known.complete, labels=dict(unknown.most_common()))
     if not gold_labels(kept):
         raise UserError(
             f"No turn is left to score. {' '.join(left_out.notes)} The model's labels are "
@@ -110,10 +120,13 @@ def _of_model(job: Job, split: str | None) -> Scored:
     with EmotionRecognizer(job.folder, job.changes) as recognizer:
         rows: list[Prediction] = list(recognizer.in_turns(lambda: labelled_passages(dialogues)))
     manifest, run = recognizer.manifest, origin and origin.run
-    recipe = load_recipe(str(run / RECIPE)) if run and (run / RECIPE).is_file() else None
-    wheel = Wheel(labels, recipe.curriculum.wheel if recipe else {})
+    wheel = Wheel(labels, origin.recipe.curriculum.wheel if origin and origin.recipe else {})
     # With turns left out, what remains has nothing in common with training.
-    train = origin.splits["train"] if origin and origin.training.utterances and not left_out else ()
+    train = (
+        load_split(run, "train")
+        if run and origin and origin.training.utterances and not left_out
+        else ()
+    )
     own = (
         run and not left_out and "threshold" not in job.changes and (run / "metrics.json").is_file()
     )
@@ -125,37 +138,28 @@ def _of_model(job: Job, split: str | None) -> Scored:
         saw_later_turns=saw_later_turns(manifest),
         left_out=left_out,
     )
-    return Scored(_title(job.data), manifest, results, rows, dialogues)
-
-
-def _title(data: SourceSettings) -> str:
-    return data.dataset or Path(str(data.path)).name
+    return Scored(title_of(job.data), manifest, results, rows, dialogues)
 
 
 def _of_predictions(
     path: str, column: str | None, data: SourceSettings, split: str | None
 ) -> Scored:
-    """A turn is matched by its dialogue's id and its text. One with no prediction is wrong."""
+    """A turn with no prediction is wrong."""
     dialogues = _labelled(data, split)
     labels = tuple(sorted(set(gold_labels(dialogues))))
-    names, given = synonyms(labels), _given_labels(path, column, data, dialogues)
-    rows = []
+    # An answer that is no emotion's name is no class of its own, which would sink macro F1.
+    names = {name: name for name in ANGLES} | synonyms(labels)
+    given, rows = _predicted(path, column, data, dialogues), []
     for dialogue in dialogues:
-        for index, turn in enumerate(dialogue.turns):
-            waiting = given.get((dialogue.id, turn.text))
-            label = waiting.popleft() if waiting else None
-            if turn.label:
-                place: dict[str, Any] = {
-                    "dialogue_id": dialogue.id,
-                    "turn": index,
-                    "speaker": turn.speaker,
-                }
-                said = names.get(label, label) if label else NO_ANSWER
-                rows.append(
-                    Prediction(
-                        **place, text=turn.text, label=said, gold=turn.label, probabilities={}
-                    )
+        answers = _aligned(dialogue, given.get(dialogue.id))
+        for index in dialogue.targets:
+            turn, said = dialogue.turns[index], names.get(answers.get(index) or "", NO_ANSWER)
+            place: dict[str, Any] = {"dialogue_id": dialogue.id, "turn": index, "text": turn.text}
+            rows.append(
+                Prediction(
+                    **place, speaker=turn.speaker, label=said, gold=turn.label, probabilities={}
                 )
+            )
     if 2 * sum(row.label == NO_ANSWER for row in rows) > len(rows):
         raise UserError(
             f"{path} has no prediction for most labelled turns of {data.path}. It needs the same "
@@ -167,23 +171,31 @@ def _of_predictions(
         dev=None,
         test=measure(rows, dialogues, Wheel(labels, {})),
         saw_later_turns={},
-        left_out=LeftOut(learnt=None, labels={}),
+        left_out=LeftOut(learnt=0, checked=False, labels={}),
     )
-    return Scored(_title(data), Path(path).name, results, rows, dialogues)
+    return Scored(title_of(data), Path(path).name, results, rows, dialogues)
 
 
-def _given_labels(
+def _predicted(
     path: str, column: str | None, data: SourceSettings, scored: Sequence[Dialogue]
-) -> dict[tuple[str, str], deque[str | None]]:
-    """The other system's labels by dialogue and text, in order, since a text may be said twice."""
+) -> dict[str, Dialogue]:
+    """The other system's dialogues by id, with its predictions for labels."""
     if not column and any(map(Path(path).samefile, source_files(data))):
         raise UserError(f"{path} has the gold labels too. Name its predictions with --column.")
     own, reading = Columns(label=column or "label"), Reading(columns=data.columns)
     source = SourceSettings(path=path, columns=own, label_map=data.label_map, ids_restart=True)
     splits = {dialogue.split for dialogue in scored}
-    found: dict[tuple[str, str], deque[str | None]] = defaultdict(deque)
-    for dialogue in read_dialogues(as_in_training(source, reading)):
-        if dialogue.split is None or dialogue.split in splits or None in splits:
-            for turn in dialogue.turns:
-                found[dialogue.id, turn.text].append(turn.label)
-    return found
+    found = read_dialogues(as_in_training(source, reading))
+    return {d.id: d for d in found if d.split in (None, *splits) or None in splits}
+
+
+def _aligned(dialogue: Dialogue, theirs: Dialogue | None) -> dict[int, str | None]:
+    """Their label for each turn. Either side may hold only parts of the dialogue, and a text such
+    as "ok" may come many times, so the longest runs of equal turns are matched first.
+    """
+    turns = theirs.turns if theirs else ()
+    ours, others = ([wording(turn.text) for turn in side] for side in (dialogue.turns, turns))
+    if ours == others:
+        return {index: turn.label for index, turn in enumerate(turns)}
+    blocks = SequenceMatcher(None, ours, others, autojunk=False).get_matching_blocks()
+    return {a + step: turns[b + step].label for a, b, size in blocks for step in range(size)}

@@ -41,11 +41,6 @@ def checked_recipe(name: str, overrides: list[str] | None) -> "Recipe":
     return recipe
 
 
-def count_requests(name: str, overrides: list[str] | None) -> None:
-    recipe = run_until(name, overrides, "prepare")
-    typer.echo(recipe.family.count_requests(recipe))
-
-
 def run_until(
     name: str,
     overrides: list[str] | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .arguments import Again, DryRun, Overrides, RecipeName, count_requests, run_until
+from .arguments import Again, DryRun, Overrides, RecipeName, run_until
 
 
 def _plain(stage: str, description: str) -> Callable[..., None]:
@@ -26,7 +26,8 @@ def knowledge(
 ) -> None:
     """Stage 2: have an LLM write interpretations and speaker profiles."""
     if dry_run:
-        count_requests(recipe, overrides)
+        settings = run_until(recipe, overrides, "prepare")
+        typer.echo(settings.family.count_requests(settings))
     else:
         run_until(recipe, overrides, "knowledge", again)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .arguments import DryRun, Model, Overrides, RecipeName, Source, count_requests, run_until
+from .arguments import DryRun, Model, Overrides, RecipeName, Source, checked_recipe, run_until
 
 
 def init(
@@ -27,9 +27,10 @@ def init(
 def run(recipe: RecipeName, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Run every stage that is missing or stale, and print the scores."""
     from ..evaluation.summary import summary
+    from ..runs.runner import count_requests
 
     if dry_run:
-        count_requests(recipe, overrides)
+        typer.echo(count_requests(checked_recipe(recipe, overrides)))
     else:
         typer.echo(summary(run_until(recipe, overrides, "evaluate").output))
 

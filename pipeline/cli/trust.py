@@ -49,7 +49,7 @@ def score(
     from ..assessment.score import score
 
     names = (Path(name.removesuffix("/model")).absolute().stem for name in (model, file))
-    output = output or Path("scores", "-".join(names))
+    output = output or Path("scores", "-".join(filter(None, [*names, split, column])))
     typer.echo(score(model, file, overrides or [], output, split, column))
 
 

@@ -52,14 +52,14 @@ def recognise(header: Sequence[str], columns: Columns) -> dict[str, int]:
         else:
             taken = {name for other, name in named.items() if other != "group"}
             wanted = [name for name in usual if name not in taken]
-            if role == "label" and _holds_predictions(header):
+            if role == "label" and holds_predictions(header):
                 wanted = ["gold", *(name for name in wanted if name != "label")]
         if matches := [name for name in wanted if name in keys]:
             found[role] = keys.index(matches[0])
     return found
 
 
-def _holds_predictions(header: Sequence[str]) -> bool:
+def holds_predictions(header: Sequence[str]) -> bool:
     """In what `predict` writes, `label` is a model's, and must not pass for a gold one."""
     in_sheet = "confidence" in header and any(name.startswith("p_") for name in header)
     in_rows = "gold" in header and any(name.startswith("probabilities") for name in header)

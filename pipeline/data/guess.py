@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice, pairwise
 
-from .columns import ABSENT, USUAL_NAMES, WHOLE_FILE, key, recognise
+from .columns import ABSENT, USUAL_NAMES, WHOLE_FILE, holds_predictions, key, recognise
 from .readers.chats import PREFIX
 from .settings import Columns
 from .table import Table, cell_text
@@ -22,6 +22,7 @@ SAMPLE_ROWS = 5000
 FEWEST_PAIRS = 6  # of adjacent turns, to tell that a column never changes within a dialogue
 # Words in a column's name that speak for a role, beyond its usual names, or against any.
 HINTS = {"speaker": ("person", "agent", "customer", "party"), "label": ("tone", "affect")}
+PREDICTED = re.compile("(input_)*(label|confidence|p_.*)")  # the columns that `predict` adds
 ANNOTATION = re.compile(
     r"acts?$|intent|topic|type$|categor|strateg|status|lang|channel|gender|arousal|valence|tags?$"
 )
@@ -72,7 +73,10 @@ class Column:
         return not (self.is_time or ANNOTATION.search(key(self.name)))
 
 
-def guess_columns(table: Table, given: Columns, emotions: Collection[str]) -> Guess:
+def guess_columns(
+    table: Table, given: Columns, emotions: Collection[str], labels: Collection[str] = ()
+) -> Guess:
+    """If the user has named the `labels`, no column without any of them is taken for theirs."""
     rows = [cells for _, cells in islice(table.rows, SAMPLE_ROWS) if any(map(_text, cells))]
     columns = [
         Column(name.strip(), [_text(row[index]) if index < len(row) else "" for row in rows])
@@ -88,6 +92,10 @@ def guess_columns(table: Table, given: Columns, emotions: Collection[str]) -> Gu
         """Best first. A whole chat's field, whose name has a prefix, is no turn's."""
         free = [c for c in columns if c.name and c.filled and c not in chosen.values()]
         fitting = [c for c in free if not c.name.startswith(PREFIX) and score(c) > 0]
+        if role == "label" and labels:
+            fitting = [column for column in fitting if set(column.filled) & set(labels)]
+        if holds_predictions(table.header):
+            fitting = [column for column in fitting if not PREDICTED.fullmatch(column.name)]
         is_open = role not in chosen and not getattr(given, role)
         return sorted(fitting, key=score, reverse=True) if is_open else []
 
@@ -162,12 +170,12 @@ def guess_columns(table: Table, given: Columns, emotions: Collection[str]) -> Gu
     undecided = {}
     if "label" in chosen and not given.label and not varies(chosen["label"]):
         undecided["label"] = [chosen.pop("label").name]  # it is a whole chat's
-    elif labels := candidates("label", could_label):
-        is_sure = "speaker" in chosen and len(labels) == 1 and not labels[0].numeric
+    elif possible := candidates("label", could_label):
+        is_sure = "speaker" in chosen and len(possible) == 1 and not possible[0].numeric
         if is_sure:
-            chosen["label"] = labels[0]
+            chosen["label"] = possible[0]
         else:
-            undecided["label"] = [column.name for column in labels]
+            undecided["label"] = [column.name for column in possible]
     guessed = {role: column.name for role, column in chosen.items() if role not in found}
     speakers = candidates("speaker", lambda column: could_speak(column) and not column.numeric)
     if speakers:

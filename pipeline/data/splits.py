@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..core.errors import UserError
 from .dialogue import SPLITS, Dialogue
 from .settings import DataSettings
-from .versions import are_versions, roots
+from .versions import are_versions, units
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +73,7 @@ def _carved(splits: Splits, settings: DataSettings) -> Splits:
     pool = splits["train"]
     if not missing or not pool:
         return splits
-    keys = [
-        hashlib.sha256(f"{settings.split_seed} {d.group or root}".encode()).digest()
-        for d, root in zip(pool, roots(pool), strict=True)
-    ]
+    keys = [hashlib.sha256(f"{settings.split_seed} {u}".encode()).digest() for u in units(pool)]
     sizes: Counter[bytes] = Counter()
     has_gold = any(dialogue.targets for dialogue in pool)
     for key, dialogue in zip(keys, pool, strict=True):

@@ -6,15 +6,14 @@ from pathlib import Path
 from ..core.errors import UserError
 from ..core.stage import StageInputs
 from ..core.storage import write_json, write_jsonl
-from .dialogue import Dialogue, LabelSet, gold_labels, plain_rows, require_speakers
+from .dialogue import SPLITS, Dialogue, LabelSet, gold_labels, plain_rows, require_speakers
 from .labels import MAX_LABELS, doubts, refuse
 from .settings import DataSettings, WithoutGold
 from .source import read_dialogues
 from .splits import Splits, divide
+from .versions import units
 
 log = logging.getLogger(__name__)
-
-FEWEST_TO_HOLD_OUT = 10  # labelled dialogues, for a model that needs no dev split
 
 
 def read_splits(
@@ -40,8 +39,9 @@ def read_splits(
             f"{source} lacks {settings.dataset}'s test split. For data of your own, set "
             "data.dataset=null."
         )
-    labelled = sum(bool(d.targets) for d in dialogues if d.split in (None, "train"))
-    too_few = without_gold and not without_gold.trains and labelled < FEWEST_TO_HOLD_OUT
+    # A model that trains nothing can do without held-out splits.
+    labelled = [d for d in dialogues if d.targets and d.split in (None, "train")]
+    too_few = without_gold and not without_gold.trains and len(set(units(labelled))) < len(SPLITS)
     splits = divide(dialogues, settings, carve=bool(settings.folds) or not too_few)
     for split, members in splits.items():
         if not (without_gold or any(dialogue.targets for dialogue in members)):

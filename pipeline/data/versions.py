@@ -40,3 +40,8 @@ def are_learnt(dialogues: Sequence[Dialogue], train: Sequence[Dialogue]) -> list
     long = [d for d in train if is_distinctive(d.wording.replace("\n", " "))]
     found = zip(dialogues, are_versions(dialogues, long), strict=True)
     return [is_version or dialogue.wording in wordings for dialogue, is_version in found]
+
+
+def units(dialogues: Sequence[Dialogue]) -> list[str]:
+    """For each dialogue, the name of what must stay in one split: its group, or its versions."""
+    return [d.group or root for d, root in zip(dialogues, roots(dialogues), strict=True)]

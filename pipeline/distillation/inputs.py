@@ -52,7 +52,8 @@ def without_gold(recipe: Recipe) -> WithoutGold | None:
     except UserError:
         if not (recipe.output / "model").exists():
             raise
-        return WithoutGold(trains=True)  # a finished student is scored without its teacher
+        # A finished student is scored without its teacher.
+        return WithoutGold(trains=True, teacher_labels=tuple(sorted(load_labels(recipe.output))))
     offered = set(filter(None, label_map(recipe.teacher, run).values()))
     return WithoutGold(trains=True, teacher_labels=tuple(sorted(offered)))
 

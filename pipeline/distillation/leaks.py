@@ -10,10 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.storage import MANIFEST, file_digest
+from ..core.storage import MANIFEST
 from ..data.dialogue import Dialogue, is_distinctive, load_split, read_rows
-from ..training.record import TrainingRecord
 from .inputs import training_set
+from .origin import Origin
 
 STOCK = 10  # dialogues; far more than an export has versions of one
 
@@ -55,13 +55,14 @@ class HeldOut:
         )
 
     def check_learnt(self, teacher: Path, who: str = "The teacher") -> None:
-        record = TrainingRecord.load(teacher)
-        path = teacher / training_set(bool(record.teacher))
-        if not path.exists() or record.data_digest != file_digest(path):
+        if not (origin := Origin.of(teacher)):
             raise UserError(
                 f"{teacher} has other data than its model learnt from. Finish that run."
             )
-        learnt = passages([d for d in read_rows(path) if d.targets and record.utterances])
+        found = origin.learnt(with_dev=False)
+        # With an earlier model gone, any dialogue that it labelled may carry its gold labels.
+        taught = training_set(bool(origin.training.teacher))
+        learnt = passages(found.dialogues + ([] if found.complete else read_rows(teacher / taught)))
         seen = []
         for dialogue in self.dialogues:
             telltales = passages([dialogue]) & self.telltales

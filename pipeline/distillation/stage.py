@@ -1,7 +1,7 @@
 """The teacher stage: the training split as the student will see it, and a target for each turn."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
 from ..core.errors import UserError
-from ..core.stage import StageInputs
+from ..core.stage import RunFiles, StageInputs
 from ..core.storage import write_json, write_jsonl
 from ..data.dialogue import (
     Dialogue,
@@ -25,8 +25,10 @@ from ..data.dialogue import (
 )
 from ..data.settings import DataSettings, SourceSettings, WithoutGold
 from ..data.source import read_dialogues
+from ..data.splits import Splits
 from ..data.stage import read_splits
 from ..inference.reading import as_in_training
+from ..inference.recognizer import EmotionRecognizer
 from ..models.registry import read_model
 from ..recipes.teacher import TeacherSettings
 from ..training.record import TeacherRecord
@@ -46,24 +48,13 @@ def run_stage(
     if not settings.run:
         log.info("  off")
         return
-    from ..inference.recognizer import EmotionRecognizer
-
     teacher, labels = teacher_run(settings.run), load_labels(run)
     mapping = _mapping(settings, teacher, labels)
-    splits = {"train": _training_dialogues(run, settings, data, without_gold)}
-    # With no gold label to choose an epoch by, the teacher's labels stand in.
-    splits |= {s: ds for s in ("dev", "test") if not gold_labels(ds := load_split(run, s))}
-    given = settings.model_dump(include={"knowledge", "scoring"}, exclude_defaults=True)
-    with EmotionRecognizer(teacher, given) as recognizer:
-        if (theirs := recognizer.speakers) and not set(data.speakers or [""]) <= set(theirs):
-            raise UserError(
-                f"The teacher labels only some speakers. Set data.speakers={','.join(theirs)}."
-            )
-        passages = [Passage.whole(d).spoken_by(data.speakers) for d in chain(*splits.values())]
-        predictions = recognizer.in_turns(lambda: passages)
-        found = (
-            np.array([list(p.probabilities.values()) for p in predictions]).clip(1e-12) @ mapping
-        )
+    splits = _to_label(run, settings, data, without_gold)
+    with _open_teacher(settings, data) as recognizer:
+        predictions = recognizer.in_turns(lambda: _passages(splits, data))
+        shares = np.array([list(row.probabilities.values()) for row in predictions])
+    found = shares.clip(1e-12) @ mapping
     rows = iter(found / found.sum(1, keepdims=True))
     targets, has_gold = [], []
     for split, dialogues in splits.items():
@@ -78,8 +69,10 @@ def run_stage(
         if not any(turn["label"] for turn in turns):
             raise UserError(f"The {split} split has no turn for the teacher to label.")
         write_jsonl(out / "teacher" / f"{split}.jsonl", turns)
-    shares = np.array(has_gold) * settings.gold_share
-    arrays = {"probabilities": np.array(targets), "gold_shares": shares}
+    arrays = {
+        "probabilities": np.array(targets),
+        "gold_shares": np.array(has_gold) * settings.gold_share,
+    }
     save_file(arrays, out / "teacher" / "targets.safetensors")
     summary = TeacherRecord(
         model=recognizer.manifest.describe(recognizer.manifest.base_model.name).title,
@@ -88,6 +81,39 @@ def run_stage(
     )
     write_json(out / "teacher" / "summary.json", summary.model_dump(exclude_defaults=True))
     log.info("  %d utterances, %d of them model-labelled", len(targets), summary.model_labelled)
+
+
+def count_requests(
+    run: Path, settings: TeacherSettings, data: DataSettings, without_gold: WithoutGold | None
+) -> str:
+    """What the teacher would send to an LLM."""
+    with _open_teacher(settings, data) as recognizer:
+        splits = _to_label(run, settings, data, without_gold)
+        return recognizer.predictor.count_requests(_passages(splits, data))
+
+
+def _open_teacher(settings: TeacherSettings, data: DataSettings) -> EmotionRecognizer:
+    given = settings.model_dump(include={"knowledge", "scoring"}, exclude_defaults=True)
+    recognizer = EmotionRecognizer(teacher_run(Path(str(settings.run))), given)
+    if (theirs := recognizer.speakers) and not set(data.speakers or [""]) <= set(theirs):
+        raise UserError(
+            f"The teacher labels only some speakers. Set data.speakers={','.join(theirs)}."
+        )
+    return recognizer
+
+
+def _to_label(
+    run: RunFiles, settings: TeacherSettings, data: DataSettings, without_gold: WithoutGold | None
+) -> Splits:
+    """With no gold label to choose an epoch by, the teacher labels the held-out splits too."""
+    held_out = {split: load_split(run, split) for split in ("dev", "test")}
+    return {"train": _training_dialogues(run, settings, data, without_gold)} | {
+        split: dialogues for split, dialogues in held_out.items() if not gold_labels(dialogues)
+    }
+
+
+def _passages(splits: Splits, data: DataSettings) -> Iterator[Passage]:
+    return (Passage.whole(d).spoken_by(data.speakers) for d in chain(*splits.values()))
 
 
 def _mapping(settings: TeacherSettings, teacher: Path, labels: LabelSet) -> NDArray[np.bool_]:
@@ -104,7 +130,7 @@ def _mapping(settings: TeacherSettings, teacher: Path, labels: LabelSet) -> NDAr
 
 
 def _training_dialogues(
-    run: StageInputs,
+    run: RunFiles,
     settings: TeacherSettings,
     data: DataSettings,
     without_gold: WithoutGold | None,

@@ -65,7 +65,7 @@ def _leaks(results: Results, run: RunFacts | None) -> str:
         slight = not faults[1:] and 0 < test.overlap.utterances < SLIGHT * test.utterances
         verdict = "but too little to matter" if slight else "so the score is too high"
         return f"Something leaked, {verdict}: {', and '.join(faults)}."
-    if results.left_out and results.left_out.learnt is None:
+    if results.left_out and not results.left_out.checked:
         return f"A leak cannot be ruled out. {UNCHECKED}"
     return "No leak was found: no dialogue that is scored here is one whose labels it learnt from."
 

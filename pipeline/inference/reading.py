@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from ..core.errors import UserError
-from ..data.columns import ABSENT, WHOLE_FILE, key
+from ..data.columns import ABSENT, WHOLE_FILE, holds_predictions, key
 from ..data.settings import Columns, Reading, SourceSettings
 from ..data.source import read_tables
 from ..models.finding import find_model
@@ -35,7 +35,8 @@ def as_in_training(
         role: name for role, name in known.items() if key(name) not in (ABSENT, WHOLE_FILE)
     }:
         trial = given.model_copy(update={"columns": Columns(**known, **chosen)})
-        keys = set(map(key, header or next(read_tables(trial))[0].header))
+        header = header or next(read_tables(trial))[0].header
+        keys = set(map(key, header)) - ({"label"} if holds_predictions(header) else set())
         lacking = {role for role, name in named.items() if key(name) not in keys}
         if lacking - {"label", "split"}:
             # In a file of another layout, that training had no such column says nothing.

@@ -9,7 +9,9 @@ from ..core.storage import read_typed
 from .bootstrap import Estimate
 from .scores import METRIC_NAMES, LabelMetrics, Metrics
 
-UNCHECKED = "The training data is not at hand, so it is not known whether these turns were in it."
+UNCHECKED = (
+    "Its training data is not all at hand, so it is not known whether these turns were in it."
+)
 
 
 class Overlap(BaseModel, frozen=True):
@@ -48,15 +50,16 @@ class SplitResults(Metrics, frozen=True):
 class LeftOut(BaseModel, frozen=True):
     """The labelled turns of a file that `score` did not count."""
 
-    learnt: int | None  # the model learnt from them; None if that cannot be known
+    learnt: int  # the model learnt their labels
+    checked: bool  # against all that it learnt from
     labels: dict[str, int]  # by a gold label that the model cannot say
 
     @property
     def notes(self) -> list[str]:
         counts = ", ".join(f"{label} {count:,}" for label, count in self.labels.items())
-        notes = [f"{self.learnt or 0:,} turns are left out, as the model learnt from them."]
+        notes = [f"{self.learnt:,} turns are left out, as the model learnt from them."]
         notes *= bool(self.learnt)
-        if self.learnt is None:
+        if not self.checked:
             notes += [UNCHECKED]
         if self.labels:
             notes += [f"Turns whose label the model cannot say are left out: {counts}."]

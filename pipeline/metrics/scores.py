@@ -12,6 +12,7 @@ from ..core.errors import UserError
 from ..data.emotions import NEUTRAL
 
 Array = NDArray[Any]
+NO_ANSWER = "(no answer)"  # from another system. It is wrong, but it is no class
 
 
 class Metrics(BaseModel, frozen=True):
@@ -75,11 +76,12 @@ class Counts:
 
     def scores(self) -> dict[str, Array]:
         mentions, total = self.gold + self.predicted, self.gold.sum(-1)
-        emotions = np.array([label not in NEUTRAL for label in self.labels])
+        classes = np.array([label != NO_ANSWER for label in self.labels], int)
+        emotions = np.array([label not in NEUTRAL for label in self.labels]) * classes
         return {
             "weighted_f1": _ratio((self.f1 * self.gold).sum(-1), total),
             "accuracy": _ratio(self.right.sum(-1), total),
-            "macro_f1": _ratio(self.f1.sum(-1), (mentions > 0).sum(-1)),
+            "macro_f1": _ratio(self.f1.sum(-1), (mentions > 0) @ classes),
             "micro_f1_without_neutral": _ratio(2 * self.right @ emotions, mentions @ emotions),
         }
 

@@ -44,7 +44,10 @@ def write_first_recipe(
     if output.exists():
         raise UserError(f"{output} exists already. Remove it, or name another recipe with -o.")
     table, _ = next(read_tables(settings))
-    guess = Guess({}, {}, {}) if table.standard else guess_columns(table, settings.columns, ANGLES)
+    named = (*settings.labels, *settings.label_map) if settings.labels else ()
+    guess = Guess({}, {}, {})
+    if not table.standard:
+        guess = guess_columns(table, settings.columns, ANGLES, named)
     # Until the user has chosen, the file is read without the columns that are in doubt.
     trial = guess.guessed | dict.fromkeys(guess.undecided, ABSENT)
     columns = settings.columns.model_copy(update=trial)
@@ -59,7 +62,7 @@ def write_first_recipe(
     lines += training_lines(dialogues)
     lines += _data_lines(settings, output, guess)
     if found:
-        lines += [f"  # {_scalar(d.label)} ({d.count}) is {d.cause}." for d in found[:20]]
+        lines += [f"  # {_yaml(d.label)} ({d.count}) is {d.cause}." for d in found[:20]]
         lines += ["  # Check this map, in which null leaves a turn unlabelled, and remove its #."]
         lines += [f"  # label_map: {map_text(found, settings)}"]
     elif not guess.undecided:
@@ -68,6 +71,8 @@ def write_first_recipe(
     write_text(output, text)
     advice = " Check the guessed columns." * bool(guess.guessed)
     advice += f" Choose a column in place of each {UNDECIDED}." * bool(guess.undecided)
+    if "label" in guess.guessed | guess.undecided:
+        advice += " If nothing is labelled yet, begin again with data.columns.label=none."
     advice += " Some labels need mending first." * bool(found)
     return (
         f"{text}\n{sample}\n\nWrote {output}.{advice} Next: prc-emo run {shlex.quote(str(output))}"
@@ -92,9 +97,9 @@ def _finish_unlabelled(
         labels = DataSettings.model_validate({"labels": answer}).labels
     if len(labels := tuple(filter(None, labels or ()))) < 2:
         raise UserError(f"{found}\nName two or more, as in data.labels={USUAL_LABELS}")
-    names = list(map(_scalar, labels))
+    names = list(map(_yaml, labels))
     lines += [
-        f"  labels: [{', '.join(json.dumps(label, ensure_ascii=False) for label in labels)}]",
+        f"  labels: {_yaml(labels)}",
         "# A sentence on what a label means can help, and so can a guess at how common one is.",
         "# zero_shot:",
         "#   definitions:",
@@ -131,13 +136,15 @@ def _checked_lines(
             "# one, remove the # and give a similar emotion (joy, anger, fear...) or an angle.",
             "# curriculum:",
             "#   wheel:",
-            *(f"#     {_scalar(label)}: {UNDECIDED}" for label in unplaced),
+            *(f"#     {_yaml(label)}: {UNDECIDED}" for label in unplaced),
         ]
     return lines
 
 
-def _scalar(value: object) -> str:
+def _yaml(value: object) -> str:
     """Quoted unless plainly safe, so that a user's text cannot become YAML."""
+    if isinstance(value, tuple | list | dict):
+        return json.dumps(value, ensure_ascii=False)
     text = str(value)
     if re.fullmatch(r"\w[\w./-]*( [\w./-]+)*", text) and text.lower() != "null":
         return text
@@ -149,7 +156,7 @@ def _data_lines(settings: DataSettings, output: Path, guess: Guess) -> list[str]
     if not path.startswith(HUB):
         path = os.path.relpath(path, output.resolve().parent)
     others = settings.model_dump(exclude_defaults=True, exclude={"path", "columns", "labels"})
-    lines = ["data:", *(f"  {k}: {_scalar(v)}" for k, v in ({"path": path} | others).items())]
+    lines = ["data:", *(f"  {k}: {_yaml(v)}" for k, v in ({"path": path} | others).items())]
     lines.append(
         "  columns:"
         if (columns := settings.columns.model_dump(exclude_none=True))
@@ -157,14 +164,12 @@ def _data_lines(settings: DataSettings, output: Path, guess: Guess) -> list[str]
     )
     for role, name in columns.items():
         if role in guess.undecided:
-            names = ", ".join(map(_scalar, guess.undecided[role]))
+            names = ", ".join(map(_yaml, guess.undecided[role]))
             lines.append(f"    {role}: {UNDECIDED}  # candidates: {names}. {DOUBTS[role]}")
         else:
-            lines.append(f"    {role}: {_scalar(name)}" + "  # guessed" * (role in guess.guessed))
+            lines.append(f"    {role}: {_yaml(name)}" + "  # guessed" * (role in guess.guessed))
     lines += [
-        f"    # {role}: {_scalar(name)}"
-        for role, name in guess.found.items()
-        if role not in columns
+        f"    # {role}: {_yaml(name)}" for role, name in guess.found.items() if role not in columns
     ]
     if "group" not in columns:
         lines.append("    # group: customer  # keeps each customer's dialogues in one split")
@@ -173,7 +178,7 @@ def _data_lines(settings: DataSettings, output: Path, guess: Guess) -> list[str]
 
 def _label_lines(counts: Counter[str], unseen: list[str]) -> list[str]:
     lines = ["  labels:  # with their counts in training; any other label is an error"]
-    lines += [f"    - {_scalar(label)}  # {count}" for label, count in counts.most_common()]
+    lines += [f"    - {_yaml(label)}  # {count}" for label, count in counts.most_common()]
     if unseen:
         note = f"  # Only in dev or test, where they count as errors: {', '.join(unseen)}"
         return [note, *(f"  # {line[2:]}" for line in lines)]

@@ -3,7 +3,7 @@
 from ..core.errors import UserError
 from ..core.stage import Stage
 from ..core.storage import RECIPE
-from ..data.dialogue import SPLITS, load_split, plain_rows
+from ..data.dialogue import SPLITS, Dialogue, load_split, plain_rows
 from ..data.settings import DataSettings
 from ..data.stage import kept_dialogues, read_splits
 from ..distillation.inputs import without_gold
@@ -57,10 +57,15 @@ def stages_to_score(
 
 def _changed_splits(recipe: Recipe, folder: RunFolder) -> list[str]:
     splits, _ = read_splits(recipe.data, mode := without_gold(recipe))
+
+    def rows(dialogues: list[Dialogue]) -> list[object]:
+        """A run of an earlier release kept no unlabelled dialogue beside labelled ones."""
+        return list(plain_rows([d for d in dialogues if d.targets] or dialogues))
+
     return [
         split
         for split in SPLITS
         if not (folder.path / "data" / f"{split}.jsonl").exists()
-        or list(plain_rows(kept_dialogues(splits, split, recipe.data, mode)))
-        != list(plain_rows(load_split(folder.path, split)))
+        or rows(kept_dialogues(splits, split, recipe.data, mode))
+        != rows(load_split(folder.path, split))
     ]

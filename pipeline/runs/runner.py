@@ -13,7 +13,9 @@ from ..core.errors import UserError
 from ..core.resource_errors import explain_resource_errors
 from ..core.stage import Stage
 from ..core.storage import RECIPE, write_text
+from ..distillation.inputs import without_gold
 from ..distillation.leaks import check_continued
+from ..models.predictor import NO_REQUESTS
 from ..recipes.files import recipe_text
 from ..recipes.recipe import Recipe
 from .checks import check_inputs
@@ -137,3 +139,17 @@ def _work(
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
+
+
+def count_requests(recipe: Recipe) -> str:
+    """What the run would send to an LLM: for its knowledge, its teacher, or its own labels."""
+    run(recipe, "prepare")
+    if recipe.teacher.run:
+        from ..distillation import stage
+
+        return stage.count_requests(
+            recipe.output, recipe.teacher, recipe.data, without_gold(recipe)
+        )
+    if recipe.family.trains and not recipe.knowledge.enabled:
+        return NO_REQUESTS
+    return recipe.family.count_requests(recipe)

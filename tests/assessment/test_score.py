@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from prc_emo.assessment.learnt import learnt_turns
 from prc_emo.assessment.threshold import FEWEST, lowest_threshold
+from prc_emo.data.spreadsheet import write_sheet
 from prc_emo.metrics.predictions import Prediction, save_predictions
 from support import chats, dialogue, json_lines, read_csv, stages_run, without, write_csv
 
@@ -45,6 +46,7 @@ def test_other_labels_and_learnt_turns_are_counted_and_left_out(command, plain_r
     found, shared = metrics("scores"), [row for row in NEW if row["label"] != "neutral"]
     assert found["left_out"] == {
         "learnt": sum(row["label"] != "neutral" for row in learnt),
+        "checked": True,
         "labels": {"peaceful": sum(row["label"] == "peaceful" for row in rows)},
     }
     scored = json_lines(Path("scores/predictions.jsonl"))
@@ -70,6 +72,7 @@ def test_another_systems_predictions_are_scored_and_compared(command, plain_run)
     assert "--column" in command("score", "gold.csv", "gold.csv", code=2).err
     command("score", "gold.csv", "gold.csv", "--column", "gpt", "-o", "theirs")
     assert metrics("theirs")["test"]["accuracy"] == pytest.approx(1 - 2 / len(NEW))
+    assert metrics("theirs")["test"]["macro_f1"] > 0.9
     command("score", plain_run, "gold.csv", "-o", "ours")
     command("predict", plain_run, "gold.csv", "-o", "out.xlsx")
     command("score", "out.xlsx", "gold.csv", "-o", "from-file")
@@ -148,3 +151,26 @@ def test_a_threshold_is_judged_on_other_turns_and_then_used(command, plain_run):
     )
     for row in json_lines(Path("cut.jsonl")):
         assert (row["label"] == "anger") == (row["probabilities"]["anger"] >= cut)
+
+
+def test_a_sheet_with_part_of_a_dialogue_meets_the_right_predictions(command):
+    said = [("ok", "joy"), ("@bob hi", "joy"), ("-_-", "anger"), ("ok", "anger")]
+    rows = [{"chat": 1, "who": "A", "text": text, "label": label} for text, label in said]
+    write_csv(Path("theirs.csv"), rows)
+    write_sheet(Path("sheet.csv"), list(rows[0]), [list(row.values()) for row in rows[1:]])
+    command("score", "theirs.csv", "sheet.csv", "-o", "scores")
+    found = json_lines(Path("scores/predictions.jsonl"))
+    assert [(row["text"], row["label"]) for row in found] == said[1:]
+
+
+def test_what_an_earlier_model_learnt_is_left_out_or_said_to_be_unknown(command, quick, plain_run):
+    shutil.copytree(plain_run, "first")
+    write_csv(Path("chats.csv"), NEW)
+    write_csv(Path("both.csv"), without(chats(), "split"))
+    for name, setting in (("heir", "model.name=first"), ("student", "teacher.run=first")):
+        command("train", *quick, "train.epochs=1", setting, f"output={name}")
+        command("score", name, "both.csv", "-o", "scores")
+        held_out = [row for row in chats() if row["split"] == "test"]
+        assert metrics("scores")["test"]["utterances"] == len(held_out)
+    shutil.rmtree("first")
+    assert "not all at hand" in command("score", "student", "both.csv", "-o", "scores").out

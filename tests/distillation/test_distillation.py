@@ -119,7 +119,8 @@ def test_an_unfit_teacher_is_refused(command, quick, plain_run, tmp_path, change
 def test_a_student_needs_no_gold_label_and_claims_no_accuracy(command, quick, plain_run, tmp_path):
     rows = [row | {"text": f"Now {row['text']}"} for row in chats((("new", 30),))]
     write_csv(tmp_path / "chats.csv", unlabelled(rows))
-    outcome = command("run", *quick, f"teacher.run={plain_run}", "train.epochs=8")
+    shutil.copytree(plain_run, "big")
+    outcome = command("run", *quick, "teacher.run=big", "train.epochs=8")
     taught = {s: json_lines(RUN / "teacher" / f"{s}.jsonl") for s in ("train", "dev", "test")}
     assert sorted(row["text"] for part in taught.values() for row in part) == sorted(
         row["text"] for row in rows
@@ -130,9 +131,18 @@ def test_a_student_needs_no_gold_label_and_claims_no_accuracy(command, quick, pl
     for text in (outcome.out + outcome.err, (RUN / "model/README.md").read_text()):
         assert "agreement" in text and not re.search("[Aa]ccuracy|_f1|F1|dev score", text)
     # It saw these texts, but none of their gold labels, so all of them count.
-    command("score", RUN, write_csv(Path("gold.csv"), without(rows, "split")), "-o", "scores")
+    command(
+        "teacher",
+        *quick,
+        f"data.path={write_csv(Path('gold.csv'), without(rows, 'split'))}",
+        "teacher.run=run",
+        "output=next",
+    )
+    command("score", RUN, "gold.csv", "-o", "scores")
     test = json.loads(Path("scores/metrics.json").read_text())["test"]
     assert test["utterances"] == len(rows) and test["accuracy"] > 0.6
+    shutil.rmtree("big")
+    assert "agreement" in command("evaluate", RUN, "--again").out
 
 
 def test_a_label_map_adds_up_the_teachers_probabilities(command, quick, plain_run, tmp_path):

@@ -111,3 +111,13 @@ def test_a_file_with_no_labels_gets_the_labels_that_the_user_types(command, monk
     command("init", "raw.csv")
     recipe = load_recipe("raw.yaml")
     assert (recipe.family.name, recipe.data.labels) == ("zero-shot", ("calm", "fed up: very", "no"))
+
+
+def test_settings_reach_the_recipe_and_another_category_is_no_label(command):
+    rows = [row | {"device": row["label"][:2] + "x"} for row in chats()]
+    write_csv(Path("raw.csv"), without(rows, "label", "split"))
+    settings = ["data.labels=up,down", "data.speakers=Ann", "data.label_map={a: up}"]
+    command("init", "raw.csv", *settings)
+    recipe = load_recipe("raw.yaml")
+    assert recipe.family.name == "zero-shot" and not recipe.data.columns.label
+    assert (recipe.data.speakers, recipe.data.label_map) == (("ann",), {"a": "up"})

@@ -9,7 +9,10 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from prc_emo import EmotionRecognizer
-from prc_emo.data.dialogue import Passage
+from prc_emo.data.dialogue import Passage, gold_labels
+from prc_emo.data.settings import Columns, Reading, SourceSettings
+from prc_emo.data.source import read_dialogues
+from prc_emo.inference.reading import as_in_training
 from prc_emo.knowledge.notes import Notes
 from prc_emo.knowledge.request import Token
 from prc_emo.llm.scoring import LocalScorer
@@ -26,6 +29,7 @@ from support import (
     json_lines,
     labelling,
     prompt_of,
+    read_csv,
     refusal,
     without,
     write_csv,
@@ -95,6 +99,11 @@ def test_a_servers_bias_is_corrected_without_any_label(command):
         )
         assert len(server.bodies) == len(TEXTS)
         assert " 0 to send" in command("predict", "run", "raw.csv", address, "--dry-run").out
+        write_csv(
+            Path("new.csv"), [r | {"text": f"Now {r['text']}"} for r in read_csv(Path("raw.csv"))]
+        )
+        student = ["student", "data.path=new.csv", "teacher.run=run", f"teacher.{address}"]
+        assert f"{len(TEXTS)} to send" in command("run", *student, "--dry-run").out
     assert "127.0.0.1" not in Path("run/model/prc_emo.json").read_text()
     assert "knowledge.base_url" in command("predict", "run", "raw.csv", code=2).err
     assert server.bodies[0]["response_format"]["json_schema"]["schema"]["properties"] == {
@@ -147,6 +156,11 @@ def test_an_llms_labels_are_not_read_back_as_gold(command):
         for name in ("out.csv", "out.jsonl"):
             command("predict", "run", "raw.csv", "-o", name, address)
             assert "no gold label" in command("score", "run", name, address, code=2).err
+            remembered = as_in_training(
+                SourceSettings(path=name), Reading(columns=Columns(label="label"))
+            )
+            assert not gold_labels(read_dialogues(remembered))
+            assert "Name two or more" in command("init", name, code=2).err
             assert "`predict` wrote" in command("prepare", "cpu", f"data.path={name}", code=2).err
 
 
