@@ -14,6 +14,7 @@ from ..data.dialogue import Dialogue, Passage, gold_labels, wording
 from ..data.settings import SourceSettings
 from ..data.source import read_dialogues
 from ..data.spreadsheet import check_fits, write_sheet
+from ..data.text import plain_number
 from ..inference.output import check_name
 from ..inference.reading import Job
 from .selection import Place, at_random, most_useful, set_apart
@@ -84,11 +85,13 @@ def _with_earlier(dialogues: list[Dialogue], sheet: Path | None) -> list[Dialogu
         original = by_id.get(filled.id, Dialogue(filled.id, ()))
         turns = list(original.turns)
         for turn in (filled.turns[index] for index in filled.targets):
-            index = int(float(dict(turn.columns)["turn"]))
+            number = plain_number(dict(turn.columns)["turn"])
+            index = int(number) if number.isdecimal() else len(turns)
             if index >= len(turns) or wording(turns[index].text) != wording(turn.text):
                 raise UserError(
-                    f'{sheet}: turn {index} of dialogue "{filled.id}" is not in this file, and its '
-                    "label would be lost. Give the file that the sheet was made from."
+                    f'{sheet}: turn {number} of dialogue "{filled.id}" is not in this file, and '
+                    "its label would be lost. Give the file that the sheet was made from, "
+                    "and edit no text in the sheet."
                 )
             turns[index] = replace(turns[index], label=turn.label)
         if turns:

@@ -25,6 +25,7 @@ from prc_emo.recipes.files import load_recipe
 from prc_emo.runs import runner
 from support import ChatServer, chats, json_lines, stages_run, write_csv
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 RUN = Path("run")
 ADAPTER = "adapter_model.safetensors"
 

@@ -21,6 +21,7 @@ from prc_emo.training.plan import TrainingPlan, label_weights
 from prc_emo.training.steps import Step, plan_steps
 from support import SMALL_MODEL, UNSHARED, chats, json_lines, read_csv, save_tiny_model, write_csv
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 RUN = Path("run")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...llm.log_probs import LogProbs
+from ...llm.log_probs import LogProbs, probabilities
 
 SWEEPS = 20
 MOST_KEPT = 0.5
@@ -58,3 +58,11 @@ def calibrated(scores: LogProbs, gold: Sequence[int], bias: LogProbs) -> tuple[L
     best = minimize(cost, np.zeros(1 + len(bias)), method="L-BFGS-B").x
     temperature = float(np.exp(best[0]))
     return bias + best[1:] * temperature, temperature
+
+
+def misfit(scores: LogProbs, gold: Sequence[int]) -> float:
+    """The mean negative log-likelihood of the gold labels, once the scores are calibrated."""
+    bias, temperature = calibrated(scores, gold, mean_bias(scores))
+    return -float(
+        np.log(probabilities(scores - bias, temperature)[np.arange(len(gold)), gold]).mean()
+    )

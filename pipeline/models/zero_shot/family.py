@@ -96,7 +96,11 @@ class ZeroShotFamily(Family[ZeroShotRecipe, ZeroShotManifest]):
         manifest, samples = uncorrected(recipe.output, **_arguments(recipe))
         held_out = load_split(recipe.output, "dev") + load_split(recipe.output, "test")
         passages = samples.unlabelled + samples.labelled + labelled_passages(held_out)
-        return open_labeller(manifest, recipe.scoring).count_requests(passages)
+        counted = open_labeller(manifest, recipe.scoring).count_requests(passages)
+        again = sum(len(passage.turns) for passage in samples.labelled)
+        if again and samples.examples and manifest.through_server:
+            counted += f"\nand up to {again:,} more, to see whether the examples help"
+        return counted
 
     def open_predictor(
         self, folder: Path, manifest: ZeroShotManifest, scoring: ScoringSettings

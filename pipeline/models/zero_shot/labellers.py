@@ -38,7 +38,11 @@ CHOSEN = 0.9  # the probability of a label that a server gives with no log-proba
 
 class Labeller(ABC):
     def __init__(self, manifest: ZeroShotManifest) -> None:
-        self.manifest = manifest
+        self.reword(manifest)
+
+    def reword(self, manifest: ZeroShotManifest) -> None:
+        """Take another prompt for the same LLM, which stays loaded."""
+        self.manifest, self.template = manifest, manifest.template()
 
     @abstractmethod
     def scores(self, passages: Sequence[Passage], advance: Advance) -> tuple[LogProbs, list[bool]]:
@@ -60,19 +64,23 @@ class LocalLabeller(Labeller):
         from ...core.hardware import this_machine
         from ...llm.chat import ChatEncoder
         from ...llm.loading import load_tokenizer
-        from ...prompting.builder import PromptBuilder
 
-        super().__init__(manifest)
         if manifest.knowledge.base_url:
             raise UserError("This model was made from the LLM's weights, and not through a server.")
         self.scoring, self.machine, base = scoring, this_machine(), manifest.base_model
-        encoder = ChatEncoder(load_tokenizer(base.name, base.revision), manifest.frame)
-        self.builder = PromptBuilder(
-            manifest.prompt, manifest.labels, encoder, True, manifest.template()
-        )
+        self.encoder = ChatEncoder(load_tokenizer(base.name, base.revision), manifest.frame)
+        super().__init__(manifest)
         runner = (scoring.base_url or "vllm") if scoring.uses_vllm else str(self.machine.dtype)
         weights = model_identity(base.name), base.revision, base.quantization
         self.identity = digest([weights, runner, self.builder.answers.scored])
+
+    def reword(self, manifest: ZeroShotManifest) -> None:
+        from ...prompting.builder import PromptBuilder
+
+        super().reword(manifest)
+        self.builder = PromptBuilder(
+            manifest.prompt, manifest.labels, self.encoder, True, self.template
+        )
 
     @cached_property
     def scorer(self) -> "Scorer":
@@ -122,7 +130,6 @@ class ServerLabeller(Labeller):
                 "an address. Name it in knowledge.base_url or, for a teacher, "
                 "teacher.knowledge.base_url."
             )
-        self.template = manifest.template()
         self.asker = Asker(ServerSettings.of(manifest.knowledge, manifest.base_model), True)
 
     def scores(self, passages: Sequence[Passage], advance: Advance) -> tuple[LogProbs, list[bool]]:

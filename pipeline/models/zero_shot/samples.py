@@ -52,7 +52,7 @@ def _sample(passages: Iterable[Passage], size: int, seed: int) -> list[Passage]:
 
 
 def _examples(train: Sequence[Dialogue], each: int, seed: int) -> list[Demonstration]:
-    """Up to so many of each label, taking the labels in turn. Every prompt shows the same ones."""
+    """Up to so many of each label, in turn. At least half the turns stay to judge them by."""
     turns = [dialogue.turns[turn] for dialogue, turn in turns_of(labelled_passages(train))]
     random.Random(seed).shuffle(turns)
     texts: dict[str, list[str]] = defaultdict(list)
@@ -65,4 +65,4 @@ def _examples(train: Sequence[Dialogue], each: int, seed: int) -> list[Demonstra
         for place in range(each)
         for label, found in texts.items()
         if place < len(found)
-    ][:MOST_EXAMPLES]
+    ][: min(MOST_EXAMPLES, len(turns) // 2)]

@@ -85,6 +85,8 @@ def run_stage(
     labels, temperature = manifest.labels, 1.0
     check_metric(metric, labels)
     with closing(open_labeller(manifest, scoring)) as labeller:
+        if samples.examples and samples.labelled:
+            labeller.reword(manifest := _with_helpful_examples(labeller, samples.labelled))
         scores, _ = _answered(labeller, samples.unlabelled, "sample")
         bias = _unsupervised_bias(scores, settings, manifest)
         if samples.labelled:
@@ -102,7 +104,7 @@ def run_stage(
         device="a server" if server else "this machine",
         precision="untrained",
         metric=metric,
-        utterances=len(samples.examples) + sum(len(p.turns) for p in samples.labelled),
+        utterances=len(manifest.examples) + sum(len(p.turns) for p in samples.labelled),
         data_digest=file_digest(run / run.training_set),
         teacher=None,
     )
@@ -110,6 +112,19 @@ def run_stage(
     write_card(out, folder, manifest, record, None)
     shown = ", ".join(f"{x} {n / len(scores):.0%}" for x, n in zip(labels, counts, strict=True))
     log.info("  of %d sample turns it labels %s", len(scores), shown)
+
+
+def _with_helpful_examples(labeller: Labeller, labelled: Sequence[Passage]) -> ZeroShotManifest:
+    """Examples can ruin a small LLM's labels, so they stay only if they improve them."""
+    choices = labeller.manifest.model_copy(update={"examples": []}), labeller.manifest
+    misfits = []
+    for manifest in choices:
+        labeller.reword(manifest)
+        scores, gold = _answered(labeller, labelled, "labelled turns")
+        misfits.append(correction.misfit(scores, list(map(manifest.labels.index, gold))))
+    helpful = misfits[1] < misfits[0]
+    log.info("  examples %s", "help, and are kept" if helpful else "do not help, and are left out")
+    return choices[helpful]
 
 
 def _answered(

@@ -20,6 +20,7 @@ from prc_emo.training.monitor import Monitor
 from prc_emo.training.plan import TrainingPlan
 from support import WORDS, assert_same_predictions, chats, json_lines, stages_run, write_csv
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 RUN = Path("run")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -20,6 +20,7 @@ from prc_emo.recipes.files import load_recipe
 from prc_emo.runs import runner
 from support import assert_same_predictions, chats, json_lines, write_csv
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 RUN = Path("run")
 KINDS = {

@@ -29,6 +29,7 @@ from support import (
     tiny_config,
 )
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 GPU = Machine("cuda", torch.bfloat16, int(22.5 * GIB))
 QWEN3_8B, QWEN3_14B = (4096, 12288, 36, 32), (5120, 17408, 40, 40)
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}

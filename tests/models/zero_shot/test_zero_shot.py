@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from prc_emo.models.zero_shot.choice import label_probabilities
 from real_vllm import vllm_server
 from support import (
     SMALL_MODEL,
+    WORDS,
     ChatServer,
     assert_same_predictions,
     chats,
@@ -134,14 +136,24 @@ def test_a_server_that_refuses_log_probabilities_gives_plain_labels(command):
 
 def test_labelled_turns_are_shown_and_calibrate_and_held_out_ones_do_neither(command):
     run = ["zero-shot", "data.path=gold.csv", "output=run", "model.name=llm"]
-    with llm(labelling()) as (server, address):
+
+    def behave(body, seen):
+        """The LLM "llm" is lost without examples, and "small" is lost with them."""
+        if ("Emotion:" in prompt_of(body)) != (body["model"] == "llm"):
+            body = body | {
+                "messages": [{"content": re.sub("|".join(WORDS.values()), "", prompt_of(body))}]
+            }
+        return labelling()(body, seen)
+
+    with llm(behave) as (_, address):
+        command("run", *run, address, "model.name=small", "output=bare")
+        assert json.loads(Path("bare/model/prc_emo.json").read_text())["examples"] == []
         command("run", *run, address, "zero_shot.correct_bias=false")
         first = json_lines(Path("run/predictions.jsonl"))
         assert json.loads(Path("run/metrics.json").read_text())["test"]["accuracy"] == 1
         examples = json.loads(Path("run/model/prc_emo.json").read_text())["examples"]
         train = {(row["text"], row["label"]) for row in ROWS if row["split"] == "train"}
         assert len(examples) == 6 and {(e["text"], e["label"]) for e in examples} <= train
-        assert all(examples[0]["text"] in prompt for prompt in server.prompts)
         shuffled = [r if r["split"] == "train" else r | {"label": "joy"} for r in ROWS]
         write_csv(Path("gold.csv"), shuffled)
         command("run", *run, address, "zero_shot.correct_bias=false", "output=other")
