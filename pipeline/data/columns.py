@@ -83,7 +83,8 @@ def require_columns(table: Table, columns: Columns) -> dict[str, int]:
     for role, name in columns:
         if role in found:
             column = table.header[found[role]]
-            if [key(other) for other in names].count(key(column)) > 1:
+            # In a prediction row our own fields come first, and then the input's.
+            if list(map(key, names)).count(key(column)) > 1 and not holds_predictions(names):
                 raise UserError(f'{table.name}: two columns are called "{column}". Rename one.')
         elif (role, name) == ("dialogue", WHOLE_FILE):
             continue

@@ -105,7 +105,7 @@ def _finish_unlabelled(
         "#   definitions:",
         *(f"#     {name}: {UNDECIDED}" for name in names),
         "#   shares:",
-        f"#     {names[0]}: 0.5",
+        f"#     {names[0]}: {UNDECIDED}  # from 0 to 1; best for the commonest label",
     ]
     write_text(output, text := "\n".join(lines) + "\n")
     return f"{text}\n{sample}\n\nWrote {output}. Next: prc-emo run {shlex.quote(str(output))}"

@@ -74,9 +74,11 @@ def test_another_systems_predictions_are_scored_and_compared(command, plain_run)
     assert metrics("theirs")["test"]["accuracy"] == pytest.approx(1 - 2 / len(NEW))
     assert metrics("theirs")["test"]["macro_f1"] > 0.9
     command("score", plain_run, "gold.csv", "-o", "ours")
-    command("predict", plain_run, "gold.csv", "-o", "out.xlsx")
-    command("score", "out.xlsx", "gold.csv", "-o", "from-file")
-    assert metrics("from-file")["test"]["confusion"] == metrics("ours")["test"]["confusion"]
+    write_csv(Path("titled.csv"), [{k.title(): v for k, v in row.items()} for row in NEW])
+    for name in ("out.xlsx", "out.jsonl"):
+        command("predict", plain_run, "titled.csv", "-o", name)
+        command("score", name, "gold.csv", "-o", "from-file")
+        assert metrics("from-file")["test"]["confusion"] == metrics("ours")["test"]["confusion"]
     out = command("compare", "theirs", "ours", "-o", "changes.csv").out
     right = [row["label"] == row["gold"] for row in json_lines(Path("ours/predictions.jsonl"))]
     fixes, breaks = sum(right[:2]), right[2:].count(False)

@@ -3,6 +3,7 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from ...core.settings import Section
+from ...data.settings import UNDECIDED
 from ...data.text import clean_label
 from ...knowledge.settings import KnowledgeSettings
 from ...llm.settings import ModelSettings
@@ -33,6 +34,10 @@ class ZeroShotSettings(Section):
     @field_validator("definitions", "shares")
     @classmethod
     def cleaned[Value](cls, by_label: dict[str, Value]) -> dict[str, Value]:
+        if UNDECIDED in by_label.values():
+            raise ValueError(
+                f"has a {UNDECIDED}. Write a sentence in its place, or remove the line"
+            )
         return {clean_label(label): value for label, value in by_label.items()}
 
     @model_validator(mode="after")

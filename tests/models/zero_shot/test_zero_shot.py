@@ -183,6 +183,7 @@ def test_an_llms_labels_are_not_read_back_as_gold(command):
         ("knowledge.concurrency=2", "without knowledge.base_url"),
         ("zero_shot.shares.nuetral=0.5", 'Did you mean "neutral"'),
         ("zero_shot.shares={joy: 0.6, anger: 0.6}", "more than 1"),
+        ("zero_shot.definitions.joy=???", "Write a sentence"),
         ("data.labels=null", "data.labels=calm,angry"),
     ],
 )
