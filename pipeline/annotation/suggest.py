@@ -13,7 +13,7 @@ from ..core.errors import UserError
 from ..data.dialogue import Dialogue, Passage, gold_labels, wording
 from ..data.settings import SourceSettings
 from ..data.source import read_dialogues
-from ..data.spreadsheet import check_fits, write_sheet
+from ..data.spreadsheet import check_fits, unguarded, write_sheet
 from ..data.text import plain_number
 from ..inference.output import check_name
 from ..inference.reading import Job
@@ -87,7 +87,8 @@ def _with_earlier(dialogues: list[Dialogue], sheet: Path | None) -> list[Dialogu
         for turn in (filled.turns[index] for index in filled.targets):
             number = plain_number(dict(turn.columns)["turn"])
             index = int(number) if number.isdecimal() else len(turns)
-            if index >= len(turns) or wording(turns[index].text) != wording(turn.text):
+            texts = {wording(unguarded(t.text)) for t in (turn, *turns[index : index + 1])}
+            if index >= len(turns) or len(texts) > 1:
                 raise UserError(
                     f'{sheet}: turn {number} of dialogue "{filled.id}" is not in this file, and '
                     "its label would be lost. Give the file that the sheet was made from, "

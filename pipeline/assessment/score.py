@@ -23,6 +23,7 @@ from ..data.dialogue import (
 from ..data.emotions import synonyms
 from ..data.settings import Columns, Reading, SourceSettings
 from ..data.source import read_dialogues, source_files
+from ..data.spreadsheet import unguarded
 from ..distillation.origin import Learnt, Origin
 from ..evaluation.measure import measure, saw_later_turns
 from ..evaluation.report import Scored
@@ -194,7 +195,9 @@ def _aligned(dialogue: Dialogue, theirs: Dialogue | None) -> dict[int, str | Non
     as "ok" may come many times, so the longest runs of equal turns are matched first.
     """
     turns = theirs.turns if theirs else ()
-    ours, others = ([wording(turn.text) for turn in side] for side in (dialogue.turns, turns))
+    ours, others = (
+        [wording(unguarded(turn.text)) for turn in side] for side in (dialogue.turns, turns)
+    )
     if ours == others:
         return {index: turn.label for index, turn in enumerate(turns)}
     blocks = SequenceMatcher(None, ours, others, autojunk=False).get_matching_blocks()

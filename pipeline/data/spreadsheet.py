@@ -14,7 +14,6 @@ from ..core.storage import replacing, write_jsonl
 from .table import cell_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-GUARDED = re.compile(f"'[{re.escape(''.join(FORMULA_STARTS))}]")
 NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?%?|-", re.IGNORECASE)
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 WORKBOOK_ROWS, WORKBOOK_CELL = 1_048_576, 32_767
@@ -82,8 +81,8 @@ def _write_csv(path: Path, rows: Rows) -> None:
 
 
 def unguarded(cell: str) -> str:
-    """A CSV cell without the apostrophe that kept it from being a formula."""
-    return cell[1:] if GUARDED.match(cell) else cell
+    """A CSV cell without the apostrophe that kept it from being a formula, to compare it by."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def _write_workbook(path: Path, header: Sequence[str], rows: Rows, choices: Choices) -> None:

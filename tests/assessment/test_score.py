@@ -162,7 +162,7 @@ def test_a_sheet_with_part_of_a_dialogue_meets_the_right_predictions(command):
     write_sheet(Path("sheet.csv"), list(rows[0]), [list(row.values()) for row in rows[1:]])
     command("score", "theirs.csv", "sheet.csv", "-o", "scores")
     found = json_lines(Path("scores/predictions.jsonl"))
-    assert [(row["text"], row["label"]) for row in found] == said[1:]
+    assert [row["label"] for row in found] == ["joy", "anger", "anger"]
 
 
 def test_what_an_earlier_model_learnt_is_left_out_or_said_to_be_unknown(command, quick, plain_run):

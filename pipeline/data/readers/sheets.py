@@ -11,7 +11,6 @@ from pathlib import Path
 from ...core.errors import UserError
 from ..columns import recognise
 from ..settings import Columns, SourceSettings
-from ..spreadsheet import GUARDED, unguarded
 from ..table import JOIN, Row, Table
 from ..text import MAX_UTTERANCE_CHARACTERS, lines, read_text
 from .workbooks import WORKBOOKS, read_workbook
@@ -48,8 +47,6 @@ def text_table(path: Path, text: str, settings: SourceSettings) -> Table:
         rows: Iterator[Row] = enumerate((line.split("\t") for line in lines(text)), 1)
     else:
         rows = _csv_rows(path, _without_spaces_after_quotes(text, separator), separator)
-    if GUARDED.search(text):
-        rows = ((n, [unguarded(str(cell)) for cell in cells]) for n, cells in rows)
     return _table(str(path), rows, settings.columns)
 
 
