@@ -1,16 +1,13 @@
 """A real llama.cpp server, which runs SmolLM2."""
 
 import json
-import socket
 import subprocess
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import gguf
 from transformers import AutoModelForCausalLM
 
-from support import SMALL_MODEL
+from support import SMALL_MODEL, free_port, wait_until_healthy
 
 
 def write_gguf(path, tokenizer):
@@ -54,17 +51,11 @@ def write_gguf(path, tokenizer):
 def llama_server(folder, tokenizer):
     path = folder / "smol.gguf"
     write_gguf(path, tokenizer)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = free_port()
     options = ["--host", "127.0.0.1", "--port", port, "--ctx-size", "1024", "--parallel", "2"]
     arguments = ["llama-server", "--model", path, "--threads", "1", *options]
     with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
-        for _ in range(600):
-            assert process.poll() is None
-            with suppress(OSError):
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            time.sleep(0.1)
+        wait_until_healthy(process, port, 0.1)
         yield ["knowledge.enabled=true", f"knowledge.base_url=http://127.0.0.1:{port}/v1"]
         process.kill()
     path.unlink()

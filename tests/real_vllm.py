@@ -1,14 +1,12 @@
 """Real vLLM, from the environment that `make test-vllm` builds."""
 
 import os
-import socket
-import time
-import urllib.request
 from contextlib import contextmanager, suppress
 
 import psutil
 
 from prc_emo.core.hardware import this_machine
+from support import free_port, wait_until_healthy
 
 VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -37,16 +35,10 @@ def vllm_python(*arguments):
 
 @contextmanager
 def vllm_server(model, *options):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = free_port()
     options += ("--model", model, "--host", "127.0.0.1", "--port", port, "--enforce-eager")
     options += ("--max-model-len", "2048", "--gpu-memory-utilization", "0.3")
     options += ("--dtype", str(this_machine().dtype).removeprefix("torch."))
     with vllm_python("-m", "vllm.entrypoints.openai.api_server", *options) as process:
-        for _ in range(600):
-            assert process.poll() is None
-            with suppress(OSError):
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            time.sleep(1)
+        wait_until_healthy(process, port, 1)
         yield f"http://127.0.0.1:{port}/v1"

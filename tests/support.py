@@ -6,8 +6,11 @@ import json
 import math
 import random
 import shutil
+import socket
 import threading
-from contextlib import contextmanager
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prc_emo.data.dialogue import Dialogue, Turn
@@ -143,6 +146,20 @@ def assert_same_predictions(found, expected, tolerance=None):
 
 def stages_run(outcome):
     return [line.split(":")[0] for line in outcome.err.splitlines() if line.endswith(": running")]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return str(probe.getsockname()[1])
+
+
+def wait_until_healthy(process, port, pause):
+    for _ in range(600):
+        assert process.poll() is None
+        with suppress(OSError):
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
+            return
+        time.sleep(pause)
 
 
 @contextmanager

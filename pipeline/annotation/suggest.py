@@ -20,6 +20,7 @@ from ..inference.reading import Job
 from .selection import Place, at_random, most_useful, set_apart
 
 CONTEXT = 6  # earlier turns that are shown with one to label
+SEED = 0  # fixed, so that every round sets the same dialogues apart
 MARK = "label this"
 TOO_FEW = (
     "Few dialogues could be set apart for testing. A score on the turns that the model chose would "
@@ -33,7 +34,6 @@ class Wishes:
     count: int
     test_share: float
     after: Path | None  # an earlier sheet, filled in
-    seed: int = 0
 
 
 def suggest(job: Job, wishes: Wishes, output: Path) -> str:
@@ -53,7 +53,7 @@ def suggest(job: Job, wishes: Wishes, output: Path) -> str:
     if not open_turns:
         raise UserError(f"Every turn of {job.data.path} has a label already.")
     for_test = [place for place in open_turns if dialogues[place[0]].split == "test"]
-    test = at_random(for_test, round(wishes.count * wishes.test_share), wishes.seed)
+    test = at_random(for_test, round(wishes.count * wishes.test_share), SEED)
     others = [place for place in open_turns if dialogues[place[0]].split != "test"]
     train = _by_the_model(job, dialogues, others, wishes.count - len(test))
     rows = list(_rows(dialogues, {*test, *train}))
@@ -102,7 +102,7 @@ def _with_earlier(dialogues: list[Dialogue], sheet: Path | None) -> list[Dialogu
 
 def _with_splits(dialogues: list[Dialogue], wishes: Wishes) -> list[Dialogue]:
     """A dialogue keeps a split that it has. One with labels may have been trained on already."""
-    apart = set_apart(dialogues, wishes.test_share, wishes.seed)
+    apart = set_apart(dialogues, wishes.test_share, SEED)
     trained = {d.group for d in dialogues if d.group and d.targets and d.split != "test"}
     splits = (
         d.split or ("test" if chosen and not (d.targets or d.group in trained) else "train")

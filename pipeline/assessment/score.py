@@ -120,21 +120,18 @@ def _of_model(job: Job, split: str | None) -> Scored:
 
     with EmotionRecognizer(job.folder, job.changes) as recognizer:
         rows: list[Prediction] = list(recognizer.in_turns(lambda: labelled_passages(dialogues)))
-    manifest, run = recognizer.manifest, origin and origin.run
+    manifest = recognizer.manifest
     wheel = Wheel(labels, origin.recipe.curriculum.wheel if origin and origin.recipe else {})
-    # With turns left out, what remains has nothing in common with training.
-    train = (
-        load_split(run, "train")
-        if run and origin and origin.training.utterances and not left_out
-        else ()
-    )
-    own = (
-        run and not left_out and "threshold" not in job.changes and (run / "metrics.json").is_file()
-    )
+    train, dev = [], None
+    if origin and not left_out:  # the run's own test split
+        if origin.training.utterances:
+            train = load_split(origin.run, "train")
+        if "threshold" not in job.changes and (origin.run / "metrics.json").is_file():
+            dev = Results.load(origin.run).dev
     results = Results(
         metric=origin.training.metric if origin else "weighted_f1",
         temperature=manifest.temperature,
-        dev=Results.load(run).dev if run and own else None,
+        dev=dev,
         test=measure(rows, dialogues, wheel, train, manifest.temperature),
         saw_later_turns=saw_later_turns(manifest),
         left_out=left_out,

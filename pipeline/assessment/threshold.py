@@ -83,8 +83,9 @@ def _outcome(flagged: Array, right: Array, label: str, wanted: float) -> list[st
     if not count:
         return ["  no turn reaches it."]
     low, high = binomtest(hits, count).proportion_ci(method="wilson")
+    short = f"  At {hits / count:.1%}, precision is below the {wanted:.0%} that you asked for."
     return [
         f"  precision {hits / count:.0%}: {hits} of the {count} turns above it are {label} "
         f"(95% interval {low:.0%} to {high:.0%}, taking turns as independent)",
         f"  recall {hits / max(right.sum(), 1):.0%}: it finds {hits} of {right.sum()}",
-    ] + [f"  That is below the {wanted:.0%} that you asked for."] * (hits < wanted * count)
+    ] + [short] * (hits < wanted * count)

@@ -25,13 +25,14 @@ def read_splits(
     offered = without_gold.teacher_labels if without_gold else ()
     for name in settings.speakers or ():
         require_speakers(source, (name,), (t.speaker for d in dialogues for t in d.turns))
-    if not (gold_labels(dialogues) or offered or (without_gold and settings.labels)):
+    present = set(gold_labels(dialogues))
+    if not (present or offered or (without_gold and settings.labels)):
         raise UserError(
             f"{source}: no turn is labelled: no label column was found, it is empty, or `predict` "
             "wrote it. Name it with data.columns.label=NAME. To begin with no labels, run the "
             "recipe `zero-shot` and list the ones that you want, as in data.labels=calm,angry."
         )
-    if len(set(gold_labels(dialogues))) <= MAX_LABELS:
+    if len(present) <= MAX_LABELS:
         refuse([doubt for doubt in doubts(dialogues) if doubt.label not in offered], settings)
     held = {dialogue.split for dialogue in dialogues}
     if settings.dataset and None not in held and "test" not in held:
@@ -39,10 +40,12 @@ def read_splits(
             f"{source} lacks {settings.dataset}'s test split. For data of your own, set "
             "data.dataset=null."
         )
-    # A model that trains nothing can do without held-out splits.
-    labelled = [d for d in dialogues if d.targets and d.split in (None, "train")]
-    too_few = without_gold and not without_gold.trains and len(set(units(labelled))) < len(SPLITS)
-    splits = divide(dialogues, settings, carve=bool(settings.folds) or not too_few)
+    carve = True
+    if without_gold and not without_gold.trains and not settings.folds:
+        # A model that trains nothing can do without held-out splits.
+        labelled = [d for d in dialogues if d.targets and d.split in (None, "train")]
+        carve = len(set(units(labelled))) >= len(SPLITS)
+    splits = divide(dialogues, settings, carve)
     for split, members in splits.items():
         if not (without_gold or any(dialogue.targets for dialogue in members)):
             raise UserError(f"{source}: the {split} split has no labelled utterance.")

@@ -10,7 +10,6 @@ from ..core.stage import StageInputs
 from ..core.storage import cached_revision, write_json, write_jsonl
 from ..data.dialogue import SPLITS, Dialogue, Passage, labelled_passages, load_split
 from .ask import Asker
-from .counting import count_requests
 from .questions import Question, Questioner
 from .request import Request
 from .settings import KnowledgeSettings
@@ -68,7 +67,3 @@ def run_stage(
         "missing": asked - answered,
     }
     write_json(out / "knowledge" / "summary.json", summary)
-
-
-def dry_run(run: Path, settings: KnowledgeSettings, templates: Path | None) -> str:
-    return count_requests(requests_of(load_cases(run, settings, templates)), settings)

@@ -114,9 +114,11 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
 
     def count_requests(self, recipe: Settings) -> str:
         """What a run would send to an LLM, once its data is prepared."""
-        from ..knowledge.stage import dry_run
+        from ..knowledge.counting import count_requests
+        from ..knowledge.stage import load_cases, requests_of
 
-        return dry_run(recipe.output, recipe.knowledge, recipe.prompt.templates)
+        cases = load_cases(recipe.output, recipe.knowledge, recipe.prompt.templates)
+        return count_requests(requests_of(cases), recipe.knowledge)
 
     def score_held_out(
         self,

@@ -26,9 +26,7 @@ class LossRecord(BaseModel, frozen=True):
 class TeacherRecord(BaseModel, frozen=True):
     model: str
     model_labelled: int
-    labelled_dev: bool = (
-        False  # dev has no gold label, so its scores are agreement with the teacher
-    )
+    labelled_dev: bool = False  # if so, dev scores are only agreement with the teacher
 
 
 class TrainingRecord(BaseModel, frozen=True):
