@@ -109,6 +109,16 @@ def chats(sizes=(("train", 16), ("dev", 4), ("test", 4))):
     ]
 
 
+def with_wrong_test_labels(rows):
+    """Each labelled turn of the test split gets the next label of the set."""
+    following = dict(zip(WORDS, [*WORDS][1:] + [*WORDS][:1], strict=True)) | {"": ""}
+    return [r | {"label": following[r["label"]]} if r["split"] == "test" else r for r in rows]
+
+
+def probabilities(predictions):
+    return [share for row in predictions for share in row["probabilities"].values()]
+
+
 def without(rows, *names):
     return [{name: value for name, value in row.items() if name not in names} for row in rows]
 

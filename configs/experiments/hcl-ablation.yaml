@@ -1,7 +1,7 @@
-title: HCL's ablation, on a language model's label distribution
-recipes: {IEMOCAP: iemocap, EmoryNLP: emorynlp}
-published_in: Yang et al., AAAI 2022, Table 3. They are for another model, TODKAT, so compare the gains only
-settings: {knowledge.enabled: false, retrieval.k: 0, curriculum.difficulty: hcl}
+title: HCL's schedules on TODKAT
+recipes: {IEMOCAP: iemocap-todkat, EmoryNLP: emorynlp-todkat}
+published_in: Yang et al., AAAI 2022, Table 3. Its TODKAT has other features and sizes, so compare the gains
+settings: {curriculum.equal_steps: true}
 variants:
   no curriculum:
     settings: {curriculum.enabled: false}

@@ -1,6 +1,7 @@
 title: Classic models with and without HCL
 recipes: {IEMOCAP: iemocap-classic, MELD: meld-classic}
 published_in: Yang et al., AAAI 2022, Table 2. Its models have other features and sizes, so compare the gains
+settings: {curriculum.equal_steps: true}
 variants:
   DialogueRNN:
     baseline: true
@@ -23,3 +24,19 @@ variants:
   DAG-ERC + HCL:
     settings: {classic.network: dag-erc}
     published: {IEMOCAP: 68.73, MELD: 63.89}
+  COSMIC:
+    baseline: true
+    recipes: {IEMOCAP: iemocap-cosmic, MELD: meld-cosmic}
+    settings: {curriculum.enabled: false}
+    published: {IEMOCAP: 65.28, MELD: 65.21}
+  COSMIC + HCL:
+    recipes: {IEMOCAP: iemocap-cosmic, MELD: meld-cosmic}
+    published: {IEMOCAP: 66.23, MELD: 65.85}
+  TODKAT:
+    baseline: true
+    recipes: {IEMOCAP: iemocap-todkat, MELD: meld-todkat}
+    settings: {curriculum.enabled: false}
+    published: {IEMOCAP: 61.33, MELD: 65.47}
+  TODKAT + HCL:
+    recipes: {IEMOCAP: iemocap-todkat, MELD: meld-todkat}
+    published: {IEMOCAP: 63.03, MELD: 66.18}

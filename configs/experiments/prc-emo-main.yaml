@@ -13,5 +13,5 @@ variants:
     published: {IEMOCAP: 71.19, MELD: 69.83}
     published_only: true
   InstructERC:
+    recipes: {IEMOCAP: iemocap-instructerc, MELD: meld-instructerc}
     published: {IEMOCAP: 71.39, MELD: 69.15}
-    published_only: true

@@ -47,11 +47,17 @@ def experiment(
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Runs at a time; default: one for each GPU.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs and the stages that they share.")
+    ] = False,
 ) -> None:
     """Run variants x seeds, and print the table beside the published figures."""
-    from ..experiments import design, runner, table
+    from ..experiments import design, preview, runner, table
 
     chosen = design.load_design(name, overrides or [], seed or [], only or [])
+    if dry_run:
+        typer.echo(preview.preview(chosen))
+        return
     runner.run_design(chosen, jobs)
     typer.echo(table.write_tables(chosen))
 

@@ -5,6 +5,11 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 
+def unset(value: object) -> bool:
+    """For `exclude_if`: a key that is off stays out of fingerprints, so stored runs stay fresh."""
+    return not value
+
+
 class Section(BaseModel):
     """Typed, frozen settings that refuse unknown keys."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from ..core.errors import did_you_mean
-from ..core.settings import Section
+from ..core.settings import Section, unset
 from ..data.text import clean_label
 from .wheel import ANGLES
 
@@ -19,6 +19,7 @@ class CurriculumSettings(Section):
     difficulty: str = "prc-emo"  # one of MEASURES, or the path of a table
     buckets: int = Field(default=2, ge=1)
     epochs_per_bucket: int = Field(default=1, ge=1)
+    equal_steps: bool = Field(default=False, exclude_if=unset)
     decay: float = Field(default=0.5, gt=0, lt=1)
     decay_steps: int = Field(default=20, ge=1)
     k: float = 1.0

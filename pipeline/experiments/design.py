@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Variant(Section):
+    recipes: dict[str, str] = Field(default_factory=dict)  # in place of the columns' own
     settings: dict[str, Any] = Field(default_factory=dict)
     by_column: dict[str, dict[str, Any]] = Field(default_factory=dict)
     published: dict[str, float] = Field(default_factory=dict)
@@ -43,7 +44,8 @@ class Experiment(Section):
         if not all(self.search.values()) or len(set(self.seeds)) < len(self.seeds):
             raise ValueError("each searched key needs values, and no seed may stand twice")
         for name, variant in self.rows.items():
-            if unknown := {*variant.by_column, *variant.published} - set(self.recipes):
+            named = {*variant.recipes, *variant.by_column, *variant.published}
+            if unknown := named - set(self.recipes):
                 raise ValueError(f'variant "{name}" names {min(unknown)}, which is not in recipes')
         return self
 
@@ -71,6 +73,16 @@ class Design:
     overrides: Sequence[str]
     table: str  # the name of the table's files; a selection does not replace the whole table
 
+    @property
+    def target(self) -> str:
+        """A search stops before the stage that would look at the test split."""
+        return "train" if self.experiment.search else "evaluate"
+
+    @property
+    def in_order(self) -> list[Recipe]:
+        """Runs go seed by seed, so that an interrupted experiment has some of every variant."""
+        return [recipe for seed in zip(*self.runs.values(), strict=True) for recipe in seed]
+
 
 def load_design(
     name: str, overrides: Sequence[str], seeds: Sequence[int], only: Sequence[str]
@@ -93,7 +105,8 @@ def load_design(
         changes: Values = variant.settings | variant.by_column.get(column, {})
         overruled |= changes.keys() & given.keys()
         layers = [dotted(values, path.parent) for values in (experiment.settings, changes)]
-        recipe = load_recipe(experiment.recipes[column], overrides, layers, path.parent)
+        base = (experiment.recipes | variant.recipes)[column]
+        recipe = load_recipe(base, overrides, layers, path.parent)
         folder = output / folders_by_column[column] / folders[row]
         runs[row, column] = [
             recipe.model_copy(update={"seed": seed, "output": folder / f"seed-{seed}"})

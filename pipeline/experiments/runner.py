@@ -20,10 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def run_design(design: Design, jobs: int | None) -> None:
-    """Runs go seed by seed, so that an interrupted experiment has something of every variant."""
-    # A search stops before the stage that would look at the test split.
-    target = "train" if design.experiment.search else "evaluate"
-    recipes = [recipe for seed in zip(*design.runs.values(), strict=True) for recipe in seed]
+    recipes, target = design.in_order, design.target
     reuse_from = [recipe.output for recipe in recipes]
     for recipe in recipes:
         check_inputs(recipe)

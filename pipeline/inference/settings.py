@@ -73,7 +73,7 @@ def settings_in_use(
 def _check_effect(manifest: Manifest, recipe: Recipe, changes: Values) -> None:
     trained, wanted = manifest.knowledge, recipe.knowledge
     for key in sorted(changes.get("knowledge", ())):
-        is_part = key in ("enabled", "profiles", "explicit", "implicit")
+        is_part = key in ("enabled", "profiles", "explicit", "implicit", "commonsense")
         if is_part and not getattr(wanted, key):
             continue
         if not (trained.enabled or manifest.asks_a_server) or (

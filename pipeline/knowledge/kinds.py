@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
-from ..core.settings import Section
+from ..core.settings import Section, unset
 from .request import Form, Prose
 
 Name = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
@@ -14,8 +14,9 @@ Name = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 class Kind(Section):
     """Its name gives its macros: NAME_task and NAME_question to ask, and NAME to show a reply."""
 
-    scope: Literal["turn", "speaker"]
+    scope: Literal["utterance", "turn", "speaker"]  # an utterance is a turn's text alone
     fields: tuple[Name, ...] = Field(min_length=1)
+    words: int | None = Field(default=None, ge=1, exclude_if=unset)  # at most, in each field
 
     @field_validator("fields", mode="before")
     @classmethod
@@ -27,6 +28,12 @@ BUILT_IN = {
     "interpretation": Kind(scope="turn", fields=("explicit", "implicit")),
     "profile": Kind(scope="speaker", fields=("profile",)),
 }
+# ATOMIC's xIntent, xEffect, xReact, oEffect and oReact. It is shown like a kind of the user's own.
+COMMONSENSE = Kind(
+    scope="utterance",
+    fields=("intent", "effect", "reaction", "others_effect", "others_reaction"),
+    words=5,
+)
 
 
 def showing_macro(kind: str) -> str:

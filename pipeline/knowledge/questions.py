@@ -10,7 +10,7 @@ from ..core.errors import UserError
 from ..core.templates import Template, check_macros, macros, one_line
 from ..data.dialogue import Passage, Turn
 from .ask import Asker
-from .kinds import BUILT_IN, reply_form
+from .kinds import BUILT_IN, Kind, reply_form
 from .notes import Notes
 from .request import Request, schema_text, shorten
 from .settings import KnowledgeSettings
@@ -37,7 +37,7 @@ def check_kinds(settings: KnowledgeSettings, templates: Path | None) -> None:
         shown = ["speaker"] * (kind.scope == "speaker") + list(kind.fields)
         for file, macro, parameters in (
             ("knowledge", f"{name}_task", []),
-            ("knowledge", f"{name}_question", ["speaker"]),
+            ("knowledge", f"{name}_question", ["speaker"] * (kind.scope != "utterance")),
             ("recognition", name, shown),
         ):
             if macros(file, templates).get(macro) not in (parameters, [*parameters, "columns"]):
@@ -50,16 +50,26 @@ def check_kinds(settings: KnowledgeSettings, templates: Path | None) -> None:
 class Questioner:
     """No turn's label is read here, so none can reach a request."""
 
-    def __init__(self, settings: KnowledgeSettings, templates: Path | None) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: KnowledgeSettings, templates: Path | None, context: bool = False
+    ) -> None:
+        """With `context`, every utterance of a dialogue is asked about, labelled or not."""
+        self.settings, self.context = settings, context
         self.template = Template("knowledge", templates)
         self.gap = self.template.render("gap")
         self.forms = {name: reply_form(name, kind) for name, kind in settings.wanted.items()}
         self.tasks = {name: self.template.render(f"{name}_task") for name in self.forms}
         self.schemas = {
-            name: schema_text(form, settings.sentences, SHORTEST)
+            name: schema_text(form, settings.sentences, SHORTEST, settings.wanted[name].words)
             for name, form in self.forms.items()
         }
+
+    def subjects(self, kind: Kind, passage: Passage) -> Sequence[Any]:
+        """The speakers or turns of a passage that get this kind of knowledge."""
+        if kind.scope == "speaker":
+            return passage.dialogue.speakers
+        whole = self.context and kind.scope == "utterance"
+        return range(len(passage.dialogue.turns)) if whole else passage.turns
 
     def questions(self, passage: Passage) -> Iterator[Question]:
         turns = passage.dialogue.turns
@@ -71,14 +81,19 @@ class Questioner:
             return self.template.render("turn", *words, columns=turn.columns)
 
         for name, kind in self.settings.wanted.items():
-            if kind.scope == "turn":
-                for at in passage.turns:
+            subjects = self.subjects(kind, passage)
+            if kind.scope == "utterance":
+                for at in subjects:
+                    alone = self.template.render("utterance", one_line(turns[at].text))
+                    yield Question(name, at, self._request(name, self._body([alone])))
+            elif kind.scope == "turn":
+                for at in subjects:
                     recent = self._body(map(line, range(max(at - self.settings.window, 0), at + 1)))
                     yield Question(name, at, self._request(name, recent, turns[at]))
             else:
                 whole = self._body(map(line, range(len(turns))))
                 first = {turn.speaker: turn for turn in reversed(turns)}
-                for speaker in passage.dialogue.speakers:
+                for speaker in subjects:
                     yield Question(name, speaker, self._request(name, whole, first[speaker]))
 
     def notes(self, passages: Sequence[Passage], asker: Asker) -> list[Notes]:
@@ -111,6 +126,7 @@ class Questioner:
             "".join(lines), self.settings.context_tokens * CHARACTERS_PER_TOKEN, self.gap
         )
 
-    def _request(self, kind: str, body: str, turn: Turn) -> Request:
-        ask = self.template.render(f"{kind}_question", one_line(turn.speaker), columns=turn.columns)
+    def _request(self, kind: str, body: str, turn: Turn | None = None) -> Request:
+        speaker, columns = ([one_line(turn.speaker)], turn.columns) if turn else ([], ())
+        ask = self.template.render(f"{kind}_question", *speaker, columns=columns)
         return Request(self.tasks[kind], body, ask, self.forms[kind], self.schemas[kind], self.gap)

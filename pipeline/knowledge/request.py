@@ -87,11 +87,16 @@ class Request:
         return found.model_dump(by_alias=True)
 
 
-def schema_text(form: type[Form], sentences: int | None = None, shortest: int = 1) -> str:
+def schema_text(
+    form: type[Form], sentences: int | None = None, shortest: int = 1, words: int | None = None
+) -> str:
     """The form's JSON Schema. Small models need each text bounded, or say nothing or run on."""
     schema = form.model_json_schema()
     rule: Fields = {"minLength": shortest}
-    if sentences:
+    if words:
+        word = r'[^ "\\\n.,;:!?{}]{1,20}'
+        rule = {"pattern": f"^{word}( {word}){{0,{words - 1}}}$"}
+    elif sentences:
         sentence = r'[A-Z][^.!?"\\\n]{15,}[.!?]'
         rule = {"pattern": f"^{sentence}( {sentence}){{0,{sentences - 1}}}$"}
     for part in (schema, *schema.get("$defs", {}).values()):

@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ..core.settings import Section
+from ..core.settings import Section, unset
 from ..core.storage import digest, model_identity
 from ..core.templates import macros
 from ..llm.client import Address
-from .kinds import BUILT_IN, Kind, Name
+from .kinds import BUILT_IN, COMMONSENSE, Kind, Name
 
 IMPORTED = "imported:"
 SMALLER_BATCH = "Lower knowledge.batch_size, or choose a smaller knowledge.model."
@@ -30,6 +30,7 @@ class KnowledgeSettings(Section):
     profiles: bool = True
     explicit: bool = True
     implicit: bool = True
+    commonsense: bool = Field(default=False, exclude_if=unset)
     kinds: dict[Name, Kind | None] = Field(default_factory=dict)  # the user's own; None is off
     window: int = Field(default=4, ge=0)
     sentences: int | None = Field(default=None, ge=1)
@@ -77,7 +78,7 @@ class KnowledgeSettings(Section):
     @field_validator("kinds")
     @classmethod
     def have_new_names(cls, kinds: dict[str, Kind | None]) -> dict[str, Kind | None]:
-        if taken := kinds.keys() & {*BUILT_IN, *macros("recognition")}:
+        if taken := (kinds.keys() - {"commonsense"}) & {*BUILT_IN, *macros("recognition")}:
             raise ValueError(f'"{min(taken)}" is taken by a built-in macro. Choose another name')
         return dict(sorted(kinds.items()))
 
@@ -102,7 +103,8 @@ class KnowledgeSettings(Section):
     def wanted(self) -> dict[str, Kind]:
         """The kinds that are switched on, in the order in which a prompt shows them."""
         on = {"interpretation": self.explicit or self.implicit, "profile": self.profiles}
-        kinds = {**BUILT_IN, **self.kinds} if self.enabled else {}
+        commonsense = {"commonsense": COMMONSENSE} if self.commonsense else {}
+        kinds = {**BUILT_IN, **commonsense, **self.kinds} if self.enabled else {}
         return {name: kind for name, kind in kinds.items() if kind and on.get(name, True)}
 
     @property

@@ -1,4 +1,4 @@
-"""The knowledge stage: interpretations and profiles for every dialogue."""
+"""The knowledge stage: each kind of knowledge for every dialogue."""
 
 import logging
 from contextlib import closing
@@ -28,7 +28,7 @@ class Case:
 
 def load_cases(run: Path, settings: KnowledgeSettings, templates: Path | None) -> list[Case]:
     """Knowledge can be counted and imported for a recipe that has it switched off."""
-    questioner = Questioner(settings.model_copy(update={"enabled": True}), templates)
+    questioner = Questioner(settings.model_copy(update={"enabled": True}), templates, context=True)
     return [
         Case(split, dialogue, list(questioner.questions(Passage(dialogue, dialogue.targets))))
         for split in SPLITS
@@ -47,7 +47,10 @@ def run_stage(
         log.info("  off")
         return
     splits = {split: labelled_passages(load_split(run, split)) for split in SPLITS}
-    passages, questioner = list(chain(*splits.values())), Questioner(settings, templates)
+    passages, questioner = (
+        list(chain(*splits.values())),
+        Questioner(settings, templates, context=True),
+    )
     with closing(Asker(settings)) as asker:
         notes = questioner.notes(passages, asker)
     remaining = iter(notes)
@@ -55,7 +58,7 @@ def run_stage(
         rows = (found.model_dump() for found in islice(remaining, len(members)))
         write_jsonl(out / "knowledge" / f"{split}.jsonl", rows)
     asked = sum(
-        len(passage.turns if kind.scope == "turn" else passage.dialogue.speakers)
+        len(questioner.subjects(kind, passage))
         for passage in passages
         for kind in settings.wanted.values()
     )

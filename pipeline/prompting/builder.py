@@ -17,9 +17,11 @@ from ..llm.chat import ChatEncoder
 from ..retrieval.entries import Demonstration
 from .answers import Answers
 from .settings import PromptSettings
+from .speakers import Roster, speaker_numbers
 
 Piece = list[int]
 LONGEST_CACHED, SHORTEST = 4000, 20  # characters
+OPEN_LINES = ("answer", "speaker_answer")  # the answer goes on after them
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class PromptBuilder:
         encoder: ChatEncoder,
         shorten: bool = False,
         template: Template | None = None,
+        roster: Roster = (),
     ) -> None:
         """With `shorten`, an utterance too long for a prompt is cut, and not refused."""
-        self.shorten = shorten
+        self.shorten, self.roster = shorten, roster
         self.settings = settings
         self.encoder = encoder
         self.answers = Answers.of(labels, encoder)
@@ -57,6 +60,7 @@ class PromptBuilder:
             settings.order == "shared" and not settings.later_turns and self.template.has("target")
         )
         self._head = encoder.opening + self._piece("instruction")
+        self._room = settings.max_tokens - self.answers.longest - len(self._head)
 
     def build(
         self,
@@ -66,8 +70,34 @@ class PromptBuilder:
     ) -> Iterator[Prompt]:
         """A prompt for each turn of the passages. No label of a dialogue is read."""
         for passage, known in zip(passages, notes, strict=False):
+            dialogue = self.as_shown(passage.dialogue)
             for turn in passage.turns:
-                yield self.prompt(passage.dialogue, turn, known, next(demonstrations))
+                yield self.prompt(dialogue, turn, known, next(demonstrations))
+
+    def as_shown(self, dialogue: Dialogue) -> Dialogue:
+        """The dialogue with its speakers as the prompts name them."""
+        if not self.settings.numbered_speakers:
+            return dialogue
+        names = {
+            name: self.template.render("numbered_speaker", number).strip()
+            for name, number in speaker_numbers(dialogue, self.roster).items()
+        }
+        turns = (replace(turn, speaker=names[turn.speaker]) for turn in dialogue.turns)
+        return replace(dialogue, turns=tuple(turns))
+
+    def impact_prompt(self, dialogue: Dialogue, target: int, notes: Notes) -> Piece:
+        """Asks for a turn's label before it is spoken. It branches off the turn's own history."""
+        turn = dialogue.turns[target]
+        tail = self._piece("impact_question", turn.speaker, columns=turn.columns)
+        tail = tail + self._closing(turn)
+        history = self._history(dialogue, target, -1, notes, self._room - len(tail))
+        return self._head + (history or []) + tail
+
+    def speaker_prompt(self, turn: Turn) -> tuple[Piece, Piece]:
+        """Asks who says an utterance, and gives the answer's tokens too."""
+        encoder, question = self.encoder, self._piece("speaker_question", turn.text)
+        prompt = encoder.opening + question + encoder.closing + self._piece("speaker_answer")
+        return prompt, encoder.encode(f" {one_line(turn.speaker)}")
 
     def check(self, passage: Passage) -> None:
         """Refuse now a turn that would be refused later. No token is shorter than a byte."""
@@ -83,8 +113,7 @@ class PromptBuilder:
         self, dialogue: Dialogue, target: int, notes: Notes, examples: Sequence[Demonstration]
     ) -> Prompt:
         """Over budget, the oldest history goes first; then later turns, examples and notes."""
-        room = self.settings.max_tokens - self.answers.longest - len(self._head)
-        later = min(self.settings.later_turns, len(dialogue.turns) - 1 - target)
+        room, later = self._room, min(self.settings.later_turns, len(dialogue.turns) - 1 - target)
         choices = chain(
             ((count, examples, notes) for count in range(later, 0, -1)),
             ((0, examples[:count], notes) for count in range(len(examples), -1, -1)),
@@ -94,7 +123,7 @@ class PromptBuilder:
             turn, parts = dialogue.turns[target], self._own_parts(dialogue, target, known, shown)
             moved = self._target_last and (bool(parts) or not self.template.has("question"))
             tail = parts + self._line("target" if moved else "question", turn)
-            tail += self.encoder.closing + self._piece("answer", turn.speaker, columns=turn.columns)
+            tail += self._closing(turn)
             # The history is made with the target's line at its end, which the tail may take over.
             taken = len(self._line("turn", turn)) if moved else 0
             history = self._history(dialogue, target, later_turns, known, room + taken - len(tail))
@@ -139,6 +168,9 @@ class PromptBuilder:
             tokens += self._line("turn", turn)
         return tokens
 
+    def _closing(self, turn: Turn) -> Piece:
+        return self.encoder.closing + self._piece("answer", turn.speaker, columns=turn.columns)
+
     def _line(self, macro: str, turn: Turn) -> Piece:
         return self._piece(macro, turn.speaker, turn.text, columns=turn.columns)
 
@@ -174,4 +206,4 @@ class PromptBuilder:
     def _encode(self, macro: str, columns: ExtraColumns, *arguments: object) -> Piece:
         flat = (one_line(value) if isinstance(value, str) else value for value in arguments)
         text = self.template.render(macro, *flat, columns=columns)
-        return self.encoder.encode(text.rstrip() if macro == "answer" else text)
+        return self.encoder.encode(text.rstrip() if macro in OPEN_LINES else text)

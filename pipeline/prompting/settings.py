@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..core.settings import Section
+from ..core.settings import Section, unset
 
 
 class PromptSettings(Section):
@@ -12,6 +12,7 @@ class PromptSettings(Section):
     window: int = Field(default=12, ge=0)
     stride: int = Field(default=16, ge=1)
     later_turns: int = Field(default=0, ge=0)
+    numbered_speakers: bool = Field(default=False, exclude_if=unset)
     max_tokens: int = Field(default=2048, ge=32)
     templates: Path | None = None
 

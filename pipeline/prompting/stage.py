@@ -1,7 +1,7 @@
 """The prompts stage: token ids for every labelled turn of every split."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ..core.storage import read_json, write_json, write_text
 from ..core.templates import template_source
 from ..data.dialogue import (
     SPLITS,
+    Dialogue,
     gold_labels,
     labelled_passages,
     load_examples,
@@ -28,17 +29,28 @@ from ..retrieval.entries import load_demonstrations
 from .answers import Answers
 from .builder import PromptBuilder
 from .settings import PromptSettings
+from .speakers import Roster, roster_of
 
 log = logging.getLogger(__name__)
 
 
 def run_stage(
-    run: StageInputs, out: Path, settings: PromptSettings, model: str, revision: str | None
+    run: StageInputs,
+    out: Path,
+    settings: PromptSettings,
+    model: str,
+    revision: str | None,
+    other_tasks: Sequence[str] | None,
 ) -> None:
     folder = out / "prompts"
     tokenizer = load_tokenizer(model, revision)
     frame = ChatFrame.of(tokenizer, settings.chat)
-    builder = PromptBuilder(settings, load_labels(run), ChatEncoder(tokenizer, frame))
+    roster: Roster = ()
+    if settings.numbered_speakers:
+        roster = roster_of(load_examples(run, "train"))
+        write_json(folder / "roster.json", roster)
+    encoder = ChatEncoder(tokenizer, frame)
+    builder = PromptBuilder(settings, load_labels(run), encoder, roster=roster)
     write_json(folder / "frame.json", frame.model_dump())
     write_json(folder / "answers.json", asdict(builder.answers))
     for name in ("recognition", "knowledge"):
@@ -53,12 +65,8 @@ def run_stage(
             for prompt in builder.build(labelled_passages(dialogues), *parts):
                 prompts.append(prompt.tokens)
                 bar.update()
+        _save(prompts, folder / f"{split}.safetensors")
         lengths = np.array([len(prompt) for prompt in prompts])
-        arrays: dict[str, np.ndarray] = {
-            "tokens": np.concatenate(prompts),
-            "ends": lengths.cumsum(),
-        }
-        save_file(arrays, folder / f"{split}.safetensors")
         log.info(
             "  %s: %d prompts of %.0f tokens on average, %d at most",
             split,
@@ -66,16 +74,49 @@ def run_stage(
             lengths.mean(),
             lengths.max(),
         )
+    if other_tasks:
+        dialogues = list(map(builder.as_shown, load_examples(run, "train")))
+        _write_other_tasks(run, folder / "tasks", builder, dialogues, other_tasks)
 
 
-def load_prompts(run: RunFiles, split: str) -> list[NDArray[np.int32]]:
-    """One prompt for each labelled turn, in the order of the split."""
-    arrays = load_file(run / f"prompts/{split}.safetensors")
+def _write_other_tasks(
+    run: StageInputs,
+    folder: Path,
+    builder: PromptBuilder,
+    dialogues: Sequence[Dialogue],
+    tasks: Sequence[str],
+) -> None:
+    """InstructERC's two other tasks. Like the first, each has a prompt for each labelled turn."""
+    folder.mkdir()
+    if "impact" in tasks:
+        known = zip(dialogues, load_notes(run, "train"), strict=False)
+        prompts = [
+            builder.impact_prompt(d, turn, notes) for d, notes in known for turn in d.targets
+        ]
+        _save(prompts, folder / "impact.safetensors")
+    if "speaker" in tasks:
+        pairs = [builder.speaker_prompt(d.turns[turn]) for d in dialogues for turn in d.targets]
+        _save([prompt for prompt, _ in pairs], folder / "speaker.safetensors")
+        _save([answer for _, answer in pairs], folder / "speaker_answers.safetensors")
+
+
+def _save(prompts: Sequence[Sequence[int] | NDArray[np.int32]], path: Path) -> None:
+    ends = np.cumsum([len(prompt) for prompt in prompts])
+    save_file({"tokens": np.concatenate(prompts, dtype=np.int32), "ends": ends}, path)
+
+
+def load_prompts(run: RunFiles, name: str) -> list[NDArray[np.int32]]:
+    """One prompt for each labelled turn, in order. `name` is a split, or a file in tasks/."""
+    arrays = load_file(run / f"prompts/{name}.safetensors")
     return np.split(arrays["tokens"], arrays["ends"][:-1])
 
 
 def load_answers(run: RunFiles) -> Answers:
     return Answers(**read_json(run / "prompts/answers.json"))
+
+
+def load_roster(run: RunFiles) -> Roster:
+    return tuple(read_json(run / "prompts/roster.json"))
 
 
 def load_frame(run: RunFiles) -> ChatFrame:

@@ -119,12 +119,14 @@ def stage_inputs(recipe: Recipe, reads: tuple[str, ...]) -> StageInputs:
     return StageInputs(recipe.output, reads, training_set(bool(recipe.teacher.run)))
 
 
-def fingerprint(stage: Stage[Recipe], recipe: Recipe) -> str:
+def fingerprint(stage: Stage[Recipe], recipe: Recipe, files: dict[str, str] | None = None) -> str:
+    """`files` stands in for the digests of the files that the stage reads."""
     # A path counts through the contents of its files, which `external_inputs` covers.
     arguments = {
         name: value.fingerprint_values() if isinstance(value, Section) else value
         for name, value in stage.arguments(recipe).items()
         if value is not None and not isinstance(value, Path)
     }
-    files = {n: d for n, d in digests(recipe.output, stage.reads).items() if n not in stage.writes}
+    files = digests(recipe.output, stage.reads) if files is None else files
+    files = {name: found for name, found in files.items() if name not in stage.writes}
     return digest([stage.version, arguments, files, stage.external_inputs(recipe)])

@@ -81,6 +81,7 @@ def load_plan(
         settings.utterances_per_step,
         seed,
         mixed,
+        curriculum.equal_steps,
     )
     wheel = Wheel(labels, curriculum.wheel)
     gold = [labels.index(label) for label in gold_labels(dialogues)]

@@ -2,12 +2,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..core.settings import Section
+from ..core.settings import Section, unset
 
 
 class TrainSettings(Section):
     loss: Literal["label", "all"] = "label"
     balance: float = Field(default=0, ge=0, le=1)
+    # InstructERC's two other tasks
+    speaker_epochs: int = Field(default=0, ge=0, exclude_if=unset)
+    impact_weight: float = Field(default=0, ge=0, exclude_if=unset)
     epochs: int = Field(default=4, ge=1)
     utterances_per_step: int = Field(default=12, ge=1)
     learning_rate: float = Field(default=3e-4, gt=0)

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -44,16 +45,20 @@ def test_each_bundled_experiment_runs_to_its_table(
     else:
         small += [f"model.name={tiny_model}"]
     small += ["train.epochs=2", "train.utterances_per_step=100", "train.report_to=none"]
-    if name == "hcl-main":
+    if name.startswith("hcl-"):
         small += ["classic.encoder.epochs=0", "classic.width=4"]
     else:
         small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
     with ChatServer().running() as llm:
         table = command("experiment", name, *small, *llm[1:], "--seed", 1).out
     rows = read_csv(Path("out/results.csv"))
-    assert len(rows) >= 3 and all(row["measured_mean"] or row["published"] for row in rows)
+    assert len(rows) >= 2 and all(row["measured_mean"] or row["published"] for row in rows)
     assert all(row["variant"] in table for row in rows) and "data.limit=1" in table
     assert ("Published, and not measured here" in table) == any(row["published"] for row in rows)
+    if name.startswith("hcl-"):
+        for dataset in filter(Path.is_dir, Path("out").iterdir()):
+            records = [json.loads(path.read_text()) for path in dataset.rglob("training.json")]
+            assert len({record["epochs"][-1]["step"] for record in records}) == 1
     if name == "prc-emo-base-model":
         trained = {
             path.parts[1:3]: Path(json.loads(path.read_text())["base_model"]["name"]).name
@@ -70,8 +75,12 @@ def test_each_bundled_experiment_runs_to_its_table(
 def test_the_table_shares_stages_resumes_and_marks_published_figures(command, quick):
     Path("mine.yaml").write_text(MINE)
     arguments = ("experiment", "mine.yaml", *quick[1:], "output=out")
-    assert stages_run(command(*arguments, "--seed", 1)).count("prompts") == 1
-    outcome = command(*arguments)
+    listed = command(*arguments, "--dry-run").out
+    assert not Path("out").exists() and "4 runs" in listed and "curriculum from 2" in listed
+    first, outcome = command(*arguments, "--seed", 1), command(*arguments)
+    executed = Counter(stages_run(first) + stages_run(outcome))
+    assert executed["prompts"] == 1
+    assert ", ".join(f"{stage} {count}" for stage, count in executed.items()) in listed
     assert stages_run(outcome) == ["train", "evaluate"] * 2
     scores = [
         100 * json.loads(path.read_text())["test"]["weighted_f1"]

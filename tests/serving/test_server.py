@@ -148,12 +148,12 @@ def held(plain_run, monkeypatch):
     )
     original = recognizer.predictor.inputs.prompts
 
-    def prompts(group):
+    def prompts(group, notes):
         batches.append(len(group))
         release.wait(60)
         if any(passage.dialogue.turns[0].text == "fault" for passage in group):
             raise UserError("a fault")
-        return original(group)
+        return original(group, notes)
 
     monkeypatch.setattr(recognizer.predictor.inputs, "prompts", prompts)
     return recognizer, batches, release

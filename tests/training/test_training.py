@@ -59,6 +59,17 @@ def test_steps_hold_each_utterance_once_an_epoch(sizes, per_step, seed):
     assert all(0 < len(step.examples) <= 1.5 * per_step for step in steps)
 
 
+@given(st.lists(st.integers(1, 60), min_size=2, max_size=20), st.integers(1, 30), st.integers())
+def test_with_equal_steps_each_epoch_is_as_long_as_without_a_curriculum(sizes, per_step, seed):
+    every = range(len(sizes))
+    plain = plan_steps([every] * 3, sizes, per_step, seed)
+    assert plan_steps([every] * 3, sizes, per_step, seed, equal=True) == plain
+    steps = plan_steps([[0], [0, 1], every], sizes, per_step, seed, equal=True)
+    assert [step.epoch for step in steps] == [step.epoch for step in plain]
+    assert all(e < sizes[0] for step in steps if step.epoch == 1 for e in step.examples)
+    assert steps[-1] == plain[-1]
+
+
 def test_the_trainer_consumes_the_buckets_in_order_and_each_epoch_whole(command, quick, consumed):
     command("train", *quick, "curriculum.buckets=3", "train.epochs=4", "model.tokens_per_pass=64")
     buckets = {row["dialogue_id"]: int(row["bucket"]) for row in read_csv(RUN / "curriculum.csv")}

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from ...core.stage import Stage, StageInputs
+from ...core.templates import template_digest
 from ...data.dialogue import TAUGHT
+from ...knowledge.kinds import COMMONSENSE
 from ...llm.log_probs import LogProbs
 from ...llm.settings import ScoringSettings
 from ...metrics.predictions import FILES
@@ -25,7 +27,8 @@ class ClassicRecipe(CommonSettings):
 
 class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
     settings_type, manifest_type = ClassicRecipe, ClassicManifest
-    own_keys = ("classic.",)
+    own_keys = ("classic.", "prompt.templates")
+    free_keys = ("knowledge.",)
     test_inputs = "features/test.safetensors"
     memory_advice = USE_LESS_MEMORY
     stages = (
@@ -44,16 +47,23 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
         Stage[ClassicRecipe](
             "features",
             "models.classic.features",
-            lambda _: {},
-            reads=("data", *TAUGHT, "encoder"),
+            lambda r: {"commonsense": r.knowledge.enabled or None, "templates": r.prompt.templates},
+            reads=("data", *TAUGHT, "knowledge", "encoder"),
             writes=("features",),
+            external_inputs=lambda r: (
+                template_digest("knowledge", r.prompt.templates) if r.knowledge.enabled else None
+            ),
             memory_advice=USE_LESS_MEMORY,
         ),
         train_stage(
             "models.classic.stage",
-            lambda r: {"classic": r.classic},
+            lambda r: {
+                "classic": r.classic,
+                "knowledge": r.knowledge if r.knowledge.enabled else None,
+            },
             "features/train.safetensors",
             "features/dev.safetensors",
+            "features/templates",
             "encoder",
             memory_advice=USE_LESS_MEMORY,
         ),
@@ -61,6 +71,19 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
 
     def is_chosen(self, recipe: ClassicRecipe) -> bool:
         return bool(recipe.classic.network)
+
+    def check(self, recipe: ClassicRecipe) -> None:
+        classic, knowledge = recipe.classic, recipe.knowledge
+        if classic.takes_commonsense:
+            if knowledge.wanted != {"commonsense": COMMONSENSE}:
+                raise ValueError(
+                    f"{classic.name} takes commonsense, and no other knowledge. Start from the "
+                    f"recipe `{classic.network}`"
+                )
+            knowledge = knowledge.model_copy(update={"enabled": False})
+        elif recipe.prompt.templates:
+            raise ValueError(f"{classic.name} has no use for prompt.templates")
+        super().check(recipe.model_copy(update={"knowledge": knowledge}))
 
     def open_predictor(
         self, folder: Path, manifest: ClassicManifest, _: ScoringSettings

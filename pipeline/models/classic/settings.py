@@ -4,7 +4,13 @@ from pydantic import Field
 
 from ...core.settings import Section
 
-NAMES = {"dialogue-rnn": "DialogueRNN", "dialogue-gcn": "DialogueGCN", "dag-erc": "DAG-ERC"}
+NAMES = {
+    "dialogue-rnn": "DialogueRNN",
+    "dialogue-gcn": "DialogueGCN",
+    "dag-erc": "DAG-ERC",
+    "cosmic": "COSMIC",
+    "todkat": "TODKAT",
+}
 
 
 class EncoderSettings(Section):
@@ -20,11 +26,11 @@ class EncoderSettings(Section):
 
 
 class ClassicSettings(Section):
-    network: Literal["dialogue-rnn", "dialogue-gcn", "dag-erc"] | None = None
+    network: Literal["dialogue-rnn", "dialogue-gcn", "dag-erc", "cosmic", "todkat"] | None = None
     encoder: EncoderSettings = EncoderSettings()
     width: int = Field(default=128, ge=1)
     dropout: float = Field(default=0.3, ge=0, lt=1)
-    layers: int = Field(default=2, ge=1)  # DAG-ERC's
+    layers: int = Field(default=2, ge=1)  # DAG-ERC's and TODKAT's
     window: int = Field(default=10, ge=0)  # DialogueGCN's
     speakers: int = Field(default=4, ge=1)  # DialogueGCN's
 
@@ -34,3 +40,7 @@ class ClassicSettings(Section):
     @property
     def name(self) -> str:
         return NAMES[str(self.network)]
+
+    @property
+    def takes_commonsense(self) -> bool:
+        return self.network in ("cosmic", "todkat")

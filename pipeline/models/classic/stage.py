@@ -16,6 +16,7 @@ from ...core.stage import StageInputs
 from ...core.storage import link, read_json
 from ...curriculum.settings import CurriculumSettings
 from ...data.settings import Reading
+from ...knowledge.settings import KnowledgeSettings
 from ...llm.settings import ModelSettings
 from ...training.loop import fit, log_to_run
 from ...training.monitor import DevSet
@@ -35,6 +36,7 @@ def run_stage(
     settings: TrainSettings,
     curriculum: CurriculumSettings,
     classic: ClassicSettings,
+    knowledge: KnowledgeSettings | None,
     metric: str,
     seed: int,
     reading: Reading | None,
@@ -51,7 +53,7 @@ def run_stage(
         """A step may hold part of a window, which is still read whole."""
         wanted = groupby((places[e] for e in plan.steps[step].examples), itemgetter(0))
         parts = [replace(windows[n], targets=[turn for _, turn in turns]) for n, turns in wanted]
-        return plan.loss(step, model(parts))
+        return plan.loss(step, model(parts)) + model.own_loss
 
     log_to_run(run, out)
     score_dev = partial(model.scores, dev_windows)
@@ -59,12 +61,15 @@ def run_stage(
 
     folder = out / "model"
     shutil.copytree(run / ENCODER, folder / ENCODER, copy_function=link)
+    if knowledge:
+        shutil.copytree(run / "features/templates", folder / "templates")
     save_file(model.state_dict(), folder / NETWORK)
     manifest = ClassicManifest(
         labels=dev.labels,
         temperature=monitor.best.temperature,
         base_model=ModelSettings(**read_json(run / ENCODER / SOURCE)),
         classic=classic,
+        knowledge=knowledge or KnowledgeSettings(enabled=False),
         reading=reading,
     )
     finish_training(run, out, manifest, monitor, curriculum, torch.float32, seed)

@@ -16,7 +16,7 @@ MARGIN = 32
 
 @dataclass(frozen=True)
 class Window:
-    features: Tensor  # [turns, width]
+    features: Tensor  # [turns, width]: the utterance's vector, and any for its commonsense
     speakers: Sequence[int]  # in order of appearance, so that names count for nothing
     targets: Sequence[int]  # the turns to label, by their place in the window
 

@@ -4,6 +4,7 @@ import gc
 import shlex
 import shutil
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from ...core.errors import UserError
 from ...core.hardware import this_machine
 from ...core.storage import MANIFEST
+from ...knowledge.notes import Notes
 from ...llm.fit import memory_needed
 from ...llm.loading import load_config
 from ...llm.log_probs import LogProbs, probabilities
@@ -66,12 +68,10 @@ class _Sample:
 
     def __init__(self, folder: Path, manifest: LanguageManifest) -> None:
         self.manifest = manifest
-        bare = {
-            "knowledge": manifest.knowledge.model_copy(update={"enabled": False}),
-            "retrieval": manifest.retrieval.model_copy(update={"k": 0}),
-        }
+        bare = {"retrieval": manifest.retrieval.model_copy(update={"k": 0})}
         self.inputs = InputPipeline(folder, manifest.model_copy(update=bare))
-        self.prompts = [prompt.tokens for prompt in self.inputs.prompts(sample_passages(manifest))]
+        prompts = self.inputs.prompts(sample_passages(manifest), repeat(Notes()))
+        self.prompts = [prompt.tokens for prompt in prompts]
 
     def probabilities(self, model: Any) -> LogProbs:
         budget = scoring_budget(model, max(map(len, self.prompts)))

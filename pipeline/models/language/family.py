@@ -17,6 +17,11 @@ from ..predictor import Predictor
 from .manifest import LanguageManifest, starting_point
 
 
+def _other_tasks(recipe: CommonSettings) -> list[str]:
+    amounts = {"speaker": recipe.train.speaker_epochs, "impact": recipe.train.impact_weight}
+    return [task for task, amount in amounts.items() if amount]
+
+
 class LanguageFamily(Family[CommonSettings, LanguageManifest]):
     settings_type, manifest_type = CommonSettings, LanguageManifest
     own_keys = (
@@ -27,6 +32,8 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
         "train.lora_",
         "train.neftune_alpha",
         "train.loss",
+        "train.speaker_epochs",
+        "train.impact_weight",
         "train.activation_checkpointing",
     )
     # The other keys decide how prompts read, which must stay as in training.
@@ -38,7 +45,12 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
         Stage[CommonSettings](
             "prompts",
             "prompting.stage",
-            lambda r: {"settings": r.prompt, "model": r.model.name, "revision": r.model.revision},
+            lambda r: {
+                "settings": r.prompt,
+                "model": r.model.name,
+                "revision": r.model.revision,
+                "other_tasks": _other_tasks(r) or None,
+            },
             reads=("data", *TAUGHT, "knowledge", "bank"),
             writes=("prompts",),
             external_inputs=lambda r: [
@@ -61,6 +73,8 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
             "prompts/answers.json",
             "prompts/frame.json",
             "prompts/templates",
+            "prompts/roster.json",
+            "prompts/tasks",
             "bank/index",
             distributed=lambda _: True,
             memory_advice="Set model.tokens_per_pass=1024 and train.activation_checkpointing=true; "
@@ -73,7 +87,11 @@ class LanguageFamily(Family[CommonSettings, LanguageManifest]):
         return True
 
     def check(self, recipe: CommonSettings) -> None:
-        """It takes every part of a recipe."""
+        if recipe.prompt.numbered_speakers and recipe.knowledge.enabled:
+            raise ValueError(
+                "prompt.numbered_speakers hides the names by which knowledge speaks of people. "
+                "Set knowledge.enabled=false"
+            )
 
     def check_base_model(self, recipe: CommonSettings, base: ModelSettings) -> None:
         from ...llm.architecture import language_model_loader

@@ -1,14 +1,12 @@
-"""Prompts for new conversations by the same calls as the knowledge, bank and prompts stages."""
+"""Prompts for new conversations by the same calls as the bank and prompts stages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 
 from ...data.dialogue import Passage
-from ...knowledge.ask import Asker
 from ...knowledge.notes import Notes
-from ...knowledge.questions import Questioner
 from ...llm.chat import ChatEncoder, ChatFrame
 from ...llm.hub import fetching
 from ...llm.loading import load_tokenizer
@@ -29,9 +27,9 @@ class InputPipeline:
             else ChatFrame.of(self.tokenizer, chat=False)
         )
         encoder = ChatEncoder(self.tokenizer, frame)
-        self.builder = PromptBuilder(manifest.prompt, manifest.labels, encoder, shorten=True)
-        self.questioner = Questioner(manifest.knowledge, manifest.prompt.templates)
-        self.asker = Asker(manifest.knowledge, piecemeal=True)
+        self.builder = PromptBuilder(
+            manifest.prompt, manifest.labels, encoder, shorten=True, roster=manifest.roster
+        )
         self.encoder = Encoder(manifest.retrieval)
 
     @cached_property
@@ -39,12 +37,9 @@ class InputPipeline:
         with fetching(str(self.folder)):
             return Bank.load(self.folder / "bank")
 
-    def notes(self, passages: Sequence[Passage]) -> list[Notes]:
-        return self.questioner.notes(passages, self.asker)
-
-    def prompts(self, passages: Sequence[Passage]) -> list[Prompt]:
+    def prompts(self, passages: Sequence[Passage], notes: Iterable[Notes]) -> list[Prompt]:
         examples: Iterator[list[Demonstration]] = repeat([])
         if self.manifest.retrieval.k:
             results = self.bank.retrieve(passages, self.encoder.encode, self.manifest.retrieval)
             examples = ([Demonstration(e.text, e.label) for e in found] for _, found in results)
-        return list(self.builder.build(passages, self.notes(passages), examples))
+        return list(self.builder.build(passages, notes, examples))

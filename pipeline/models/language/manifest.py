@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from ...core.errors import UserError
+from ...core.settings import unset
 from ...core.storage import MANIFEST, cached_snapshot, digest, read_json, sampled_digest
 from ...llm.chat import ChatFrame
 from ...llm.settings import ADAPTER, ADAPTER_CONFIG, ModelSettings
+from ...prompting.speakers import Roster
 from ..manifest import Description, Manifest
 
 
@@ -14,6 +18,7 @@ class LanguageManifest(Manifest, frozen=True):
     family: Literal["language"] = "language"
     frame: ChatFrame | None = None  # None before format 3
     base_digest: str | None = None  # of the base model's weights
+    roster: Roster = Field(default=(), exclude_if=unset)
 
     @property
     def files(self) -> list[str]:

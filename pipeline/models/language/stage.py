@@ -15,7 +15,7 @@ from ...llm.loading import pinned
 from ...llm.scoring import LocalScorer
 from ...llm.settings import ModelSettings
 from ...prompting.settings import PromptSettings
-from ...prompting.stage import load_answers, load_frame, load_prompts
+from ...prompting.stage import load_answers, load_frame, load_prompts, load_roster
 from ...retrieval.settings import RetrievalSettings
 from ...training.loop import CHECKPOINTS, log_to_run
 from ...training.monitor import DevSet, Monitor
@@ -23,7 +23,7 @@ from ...training.plan import load_plan
 from ...training.settings import TrainSettings
 from ..saving import finish_training
 from .manifest import LanguageManifest, starting_point, weights_digest
-from .objective import Objective
+from .objective import load_objective
 from .trainer import make_trainer
 
 
@@ -42,9 +42,7 @@ def run_stage(
     process_group: ProcessGroup,
 ) -> None:
     dev, answers = DevSet.load(run, metric), load_answers(run)
-    plan = load_plan(run, settings, curriculum, seed)
-    whole_prompt = settings.loss == "all"
-    objective = Objective(load_prompts(run, "train"), answers.trained, plan, whole_prompt)
+    objective = load_objective(run, settings, load_plan(run, settings, curriculum, seed), seed)
 
     base, earlier = starting_point(base)
     base, checkpoints = pinned(base), out / CHECKPOINTS
@@ -57,9 +55,8 @@ def run_stage(
     budget = process_group.broadcast(trainer.tokens_per_pass)
     scorer = LocalScorer(model, answers.scored, budget, process_group)
     score_dev = partial(scorer.split_scores, load_prompts(run, "dev"), "dev")
-    monitor = Monitor(
-        checkpoints, plan.steps, dev, score_dev, settings.checkpoint_seconds, process_group
-    )
+    steps, interval = objective.plan.steps, settings.checkpoint_seconds
+    monitor = Monitor(checkpoints, steps, dev, score_dev, interval, process_group)
     monitor.train(trainer)
     if not process_group.is_main:
         return
@@ -79,6 +76,7 @@ def run_stage(
         base_digest=weights_digest(base),
         prompt=prompt,
         frame=load_frame(run),
+        roster=load_roster(run) if prompt.numbered_speakers else (),
         knowledge=knowledge,
         retrieval=retrieval,
         reading=reading,

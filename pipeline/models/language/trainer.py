@@ -46,7 +46,7 @@ def make_trainer(
     """`longest` bounds the tokens of any prompt that the model will be given."""
     machine, tokenizer = this_machine(), load_tokenizer(base.name, base.revision)
     model = add_adapter(load_base_model(base, machine, longest), settings, seed, earlier)
-    longest, chosen = max(map(len, objective.prompts)), settings.activation_checkpointing
+    longest, chosen = objective.longest, settings.activation_checkpointing
     budget = training_budget(model, longest, objective.scored_share(), chosen)
     tokens = base.tokens_per_pass or budget.tokens_per_pass(longest, LARGEST_PASS[machine.device])
     checkpointed = budget.checkpointed_layers(max(tokens, longest))

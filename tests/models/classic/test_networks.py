@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from prc_emo.models.classic.manifest import ClassicManifest
 from prc_emo.models.classic.model import ClassicModel
 from prc_emo.models.classic.networks.dag_erc import predecessors
+from prc_emo.models.classic.networks.todkat import LabelDecoder, _past_mask
 from prc_emo.models.classic.settings import NAMES, ClassicSettings
 from prc_emo.models.classic.windows import BLOCK, MARGIN, spans, window
 from support import dialogue
 
 each_network = pytest.mark.parametrize("network", NAMES)
+past_only = pytest.mark.parametrize("network", ["dag-erc", "todkat"])
 casts = st.lists(st.sampled_from("ABCDEF"), min_size=1, max_size=14)
 
 
@@ -47,11 +49,55 @@ def test_padding_changes_nothing(network, dialogues):
     assert close(model(network).scores(windows), alone)
 
 
+@past_only
 @given(casts, casts)
-def test_dag_erc_sees_no_later_turn(earlier, later):
-    whole, start = staged(earlier + later), staged(earlier)
+def test_no_later_turn_is_seen(network, earlier, later):
+    whole, start, scores = staged(earlier + later), staged(earlier), model(network).scores
     start.features.copy_(whole.features[: len(earlier)])
-    assert close(model("dag-erc").scores([whole])[: len(earlier)], model("dag-erc").scores([start]))
+    assert close(scores([whole])[: len(earlier)], scores([start]))
+
+
+@pytest.mark.parametrize(
+    ("network", "fields"), [("cosmic", {1, 2, 3, 4, 5}), ("todkat", {1, 3, 5})]
+)
+def test_each_field_of_commonsense_that_a_network_reads_changes_the_result(network, fields):
+    """Here a turn's six vectors are one number each, and the first is the utterance's."""
+    before, moved = model(network).scores([staged("ABAB")]), set()
+    for field in range(1, 6):
+        changed = staged("ABAB")
+        changed.features[:, field] += 3
+        if not close(model(network).scores([changed]), before):
+            moved.add(field)
+    assert moved == fields
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 100))
+def test_todkats_decoder_gives_what_decoding_turn_by_turn_gives(seed):
+    torch.manual_seed(seed)
+    decoder, classify, encoded = LabelDecoder(8, 3), torch.nn.Linear(8, 3), torch.randn(12, 1, 8)
+    torch.nn.init.normal_(decoder.labels.weight, std=3)  # so that the previous label matters
+    previous = [3]
+    for count in range(1, 13):
+        memory, mask = encoded[:count], _past_mask(encoded[:count], decoder.heads)
+        said = decoder.labels(torch.tensor(previous))[:, None]
+        states = decoder.norm(decoder.layer(memory + said, memory, mask, mask))
+        previous.append(int(classify(states[-1]).argmax()))
+    found = decoder(encoded.transpose(0, 1), classify)
+    assert close(found[0].detach(), states[:, 0].detach())
+
+
+def test_todkats_topic_layer_learns_without_labels():
+    torch.manual_seed(0)
+    made = ClassicModel(ClassicSettings(network="todkat", width=8, dropout=0), 6, 3)
+    optimizer, losses = torch.optim.Adam(made.parameters(), 0.02), []
+    for _ in range(30):
+        made([staged("ABABAB")])
+        optimizer.zero_grad()
+        made.own_loss.backward()
+        optimizer.step()
+        losses.append(made.own_loss.item())
+    assert losses[-1] < losses[0] / 2
 
 
 @each_network
@@ -74,9 +120,10 @@ def test_renaming_speakers_changes_nothing(network, speakers, names):
 
 
 @each_network
-def test_who_speaks_does_count(network):
+def test_who_speaks_counts_except_to_todkat(network):
     scores = model(network).scores
-    assert not close(scores([staged("ABAB")])[3], scores([staged("ABBA")])[3])
+    same = close(scores([staged("ABAB")])[3], scores([staged("ABBA")])[3])
+    assert same == (network == "todkat")
 
 
 def test_a_turns_predecessors_reach_back_to_its_speakers_last_turn():

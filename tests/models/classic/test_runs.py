@@ -1,4 +1,3 @@
-import random
 import shutil
 from pathlib import Path
 
@@ -18,7 +17,17 @@ from prc_emo.serving.api import make_app
 from prc_emo.serving.batcher import Batcher
 from prc_emo.training.monitor import Monitor
 from prc_emo.training.plan import TrainingPlan
-from support import WORDS, assert_same_predictions, chats, json_lines, stages_run, write_csv
+from support import (
+    WORDS,
+    ChatServer,
+    assert_same_predictions,
+    chats,
+    json_lines,
+    probabilities,
+    stages_run,
+    with_wrong_test_labels,
+    write_csv,
+)
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 RUN = Path("run")
@@ -68,7 +77,7 @@ def dag_run(tmp_path_factory, encoder):
     return folder / "run"
 
 
-@pytest.mark.parametrize("network", NAMES)
+@pytest.mark.parametrize("network", ["dialogue-rnn", "dialogue-gcn", "dag-erc"])
 def test_a_network_learns_and_its_folder_predicts_as_the_run_did(command, classic, network):
     command("run", *classic, f"classic.network={network}", f"model.name={MINILM}")
     metrics, expected = read_json(RUN / "metrics.json"), json_lines(RUN / "predictions.jsonl")
@@ -83,6 +92,42 @@ def test_a_network_learns_and_its_folder_predicts_as_the_run_did(command, classi
     assert_same_predictions(json_lines(Path("out.jsonl")), expected)
 
 
+@pytest.mark.parametrize("network", ["cosmic", "todkat"])
+def test_a_network_over_commonsense_runs_from_text_and_predicts(command, classic, network):
+    def run(rows, *more):
+        write_csv(Path("chats.csv"), rows)
+        command("run", network, *classic[1:], f"model.name={MINILM}", *llm, *more)
+        return json_lines(RUN / "predictions.jsonl")
+
+    # A turn with no label is context, and needs its commonsense too.
+    rows = [row | {"label": ""} if n % 7 == 3 else row for n, row in enumerate(chats())]
+    server = ChatServer()
+    with server.running() as llm:
+        expected = run(rows)
+        assert len(server.prompts) == len({row["text"] for row in rows})
+        assert not any("Ann" in prompt for prompt in server.prompts)
+        assert read_json(RUN / "metrics.json")["test"]["accuracy"] > 0.8
+        assert NAMES[network] in (RUN / "report.html").read_text()
+
+        shutil.copytree(RUN / "model", "moved")
+        shutil.rmtree("cache")
+        test = [row | {"speaker": row["speaker"][::-1]} for row in rows if row["split"] == "test"]
+        write_csv(Path("new.csv"), test)
+        command("predict", "moved", "new.csv", "-o", "out.jsonl", "--explain", llm[-1])
+        found = [
+            row
+            for row, given in zip(json_lines(Path("out.jsonl")), test, strict=True)
+            if given["label"]
+        ]
+        assert probabilities(found) == pytest.approx(probabilities(expected), abs=1e-4)
+        assert len(found[0]["explanation"]["knowledge"]["commonsense"]) == 5
+        command("predict", "moved", "new.csv", "-o", "bare.jsonl", "knowledge.commonsense=false")
+        assert probabilities(json_lines(Path("bare.jsonl")))[:3] != probabilities(found)[:3]
+
+        shutil.rmtree(RUN)
+        assert probabilities(run(with_wrong_test_labels(rows))) == probabilities(expected)
+
+
 def test_fine_tuning_changes_the_features_which_seeds_and_networks_share(command, classic):
     command("features", *classic)
     frozen = (RUN / "features" / "test.safetensors").read_bytes()
@@ -94,7 +139,12 @@ def test_fine_tuning_changes_the_features_which_seeds_and_networks_share(command
     another = command("train", *tuned, "seed=1", "classic.network=dialogue-rnn")
     assert stages_run(another) == ["train"]
     write_csv(Path("chats.csv"), chats()[:-1])
-    assert stages_run(command("features", *tuned)) == ["prepare", "teacher", "features"]
+    assert stages_run(command("features", *tuned)) == [
+        "prepare",
+        "knowledge",
+        "teacher",
+        "features",
+    ]
 
 
 def test_test_labels_reach_no_weight(command, classic):
@@ -104,9 +154,8 @@ def test_test_labels_reach_no_weight(command, classic):
         shutil.rmtree(RUN)
         return found
 
-    before, labels = weights(), random.Random(1).choices(list(WORDS), k=len(chats()))
-    rows = zip(chats(), labels, strict=True)
-    write_csv(Path("chats.csv"), [r | {"label": x} if r["split"] == "test" else r for r, x in rows])
+    before = weights()
+    write_csv(Path("chats.csv"), with_wrong_test_labels(chats()))
     assert weights() == before and len(before) == 2
 
 
@@ -184,6 +233,8 @@ def test_what_does_not_apply_is_refused(command, classic, quick, dag_run, monkey
         return command(*arguments, code=2).err
 
     assert "recipe `classic`" in error("run", "meld", "classic.network=dag-erc")
+    assert "recipe `cosmic`" in error("run", *classic, "classic.network=cosmic")
+    assert "no other knowledge" in error("run", "todkat", "knowledge.profiles=true")
     assert "Its own is features" in error("prompts", *classic)
     assert "Its own is prompts" in error("features", *quick)
     assert "no adapter export" in error("export", dag_run)

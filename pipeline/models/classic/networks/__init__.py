@@ -1,1 +1,1 @@
-"""One file a network. Each maps utterances, speakers and lengths to a vector for each turn."""
+"""One file a network. Each maps turns, speakers and lengths to a vector for each turn."""

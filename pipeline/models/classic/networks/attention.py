@@ -1,4 +1,4 @@
-"""The attention over a whole dialogue that DialogueRNN and DialogueGCN end with."""
+"""The attention that several networks share."""
 
 import torch
 from torch import Tensor, nn
@@ -7,6 +7,11 @@ from torch import Tensor, nn
 def present(lengths: Tensor, turns: int) -> Tensor:
     """[dialogues, turns]: true for a turn, and false for padding."""
     return torch.arange(turns, device=lengths.device) < lengths[:, None]
+
+
+def recall(query: Tensor, memory: Tensor) -> Tensor:
+    """The mean of memory [..., entries, width], weighted by each entry's match with the query."""
+    return ((query[..., None, :] @ memory.mT).softmax(-1) @ memory).squeeze(-2)
 
 
 class DialogueAttention(nn.Module):

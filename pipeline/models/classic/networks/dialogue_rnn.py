@@ -4,25 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from ..settings import ClassicSettings
-from .attention import DialogueAttention
+from .attention import recall
+from .both_ways import BothWays
 
 
-class DialogueRNN(nn.Module):
+class DialogueRNN(BothWays):
     def __init__(self, settings: ClassicSettings) -> None:
-        super().__init__()
-        self.onward, self.reverse = _Direction(settings), _Direction(settings)
-        self.attention = DialogueAttention(2 * settings.width)
-        self.width = 4 * settings.width
-
-    def forward(self, utterances: Tensor, speakers: Tensor, lengths: Tensor) -> Tensor:
-        count, turns = speakers.shape
-        rows = torch.arange(count, device=lengths.device)[:, None]
-        # Each dialogue back to front, with its padding still at the end.
-        flip = rows, (lengths[:, None] - 1 - torch.arange(turns, device=lengths.device)) % turns
-        onward = self.onward(utterances, speakers)
-        reverse = self.reverse(utterances[flip], speakers[flip])[flip]
-        states: Tensor = self.attention(torch.cat([onward, reverse], 2), lengths)
-        return states
+        super().__init__(_Direction, settings)
 
 
 class _Direction(nn.Module):
@@ -47,7 +35,7 @@ class _Direction(nn.Module):
             utterances.unbind(1), self.match(utterances).unbind(1), speakers.unbind(1), strict=True
         ):
             party = parties[rows, speaker]
-            context = ((query[:, None] @ history.mT).softmax(2) @ history).squeeze(1)
+            context = recall(query, history)
             state = self.global_cell(torch.cat([utterance, party], 1), state)
             party = self.party_cell(torch.cat([utterance, context], 1), party)
             history = torch.cat([history, state[:, None]], 1)

@@ -1,0 +1,4 @@
+# TODKAT on EmoryNLP. The dataset is downloaded unless data.path names a copy.
+extends: meld-todkat
+data:
+  dataset: emorynlp
