@@ -46,19 +46,22 @@ def test_each_bundled_experiment_runs_to_its_table(
         small += [f"model.name={tiny_model}"]
     small += ["train.epochs=2", "train.utterances_per_step=100", "train.report_to=none"]
     if name.startswith("hcl-"):
-        small += ["classic.encoder.epochs=0", "classic.width=4"]
+        small += ["classic.encoder.epochs=0", "classic.width=4", "data.limit=2"]
     else:
         small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
+    # Both datasets have the same variants, so one is run and the other only planned.
+    only = {"prc-emo-base-model": [], "hcl-ablation": ["--only", "EmoryNLP"]}
     with ChatServer().running() as llm:
-        table = command("experiment", name, *small, *llm[1:], "--seed", 1).out
-    rows = read_csv(Path("out/results.csv"))
+        arguments = ("experiment", name, *small, *llm[1:], "--seed", 1)
+        assert "runs in" in command(*arguments, "--dry-run").out
+        table = command(*arguments, *only.get(name, ["--only", "MELD"])).out
+    [rows] = map(read_csv, Path("out").glob("*.csv"))
     assert len(rows) >= 2 and all(row["measured_mean"] or row["published"] for row in rows)
-    assert all(row["variant"] in table for row in rows) and "data.limit=1" in table
+    assert all(row["variant"] in table for row in rows) and "data.limit=" in table
     assert ("Published, and not measured here" in table) == any(row["published"] for row in rows)
     if name.startswith("hcl-"):
-        for dataset in filter(Path.is_dir, Path("out").iterdir()):
-            records = [json.loads(path.read_text()) for path in dataset.rglob("training.json")]
-            assert len({record["epochs"][-1]["step"] for record in records}) == 1
+        records = [json.loads(path.read_text()) for path in Path("out").rglob("training.json")]
+        assert len({record["epochs"][-1]["step"] for record in records}) == 1
     if name == "prc-emo-base-model":
         trained = {
             path.parts[1:3]: Path(json.loads(path.read_text())["base_model"]["name"]).name
