@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, create_model, field_validator
 
 from ..core.settings import Section, unset
-from .request import Form, Prose
+from .request import Form, Phrase, Prose
 
 Name = Annotated[str, Field(pattern="^[a-z][a-z0-9_]*$")]
 
@@ -44,8 +44,7 @@ def showing_macro(kind: str) -> str:
 @cache
 def reply_form(name: str, kind: Kind) -> type[Form]:
     """Cache keys hash its schema, title and all. Aliases let a field have any name."""
-    fields: dict[str, Any] = {
-        f"field_{field}": (Prose, Field(alias=field)) for field in kind.fields
-    }
+    text = Phrase if kind.words else Prose
+    fields: dict[str, Any] = {f"field_{field}": (text, Field(alias=field)) for field in kind.fields}
     form: type[Form] = create_model(f"{name.title()}Form", __base__=Form, **fields)
     return form

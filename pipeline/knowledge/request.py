@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from ..core.errors import UserError
 from ..core.storage import digest
 
-NON_ANSWERS = {"unknown", "no prediction", "n/a", "none", "null"}
+NOTHING = "none"
+NON_ANSWERS = {"unknown", "no prediction", "n/a", NOTHING, "null"}
 
 
 def says_something(text: str) -> bool:
@@ -24,8 +25,14 @@ def _substantial(text: str) -> str:
     return text.strip()
 
 
+def _phrase(text: str) -> str:
+    """To a question with a short answer, "none" is a fair one."""
+    return NOTHING if text.strip().lower() in NON_ANSWERS else _substantial(text)
+
+
 Fields = dict[str, Any]
 Prose = Annotated[str, AfterValidator(_substantial)]
+Phrase = Annotated[str, AfterValidator(_phrase)]
 
 
 class Form(BaseModel):

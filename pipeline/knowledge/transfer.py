@@ -16,7 +16,7 @@ from ..data.splits import split_named
 from ..data.text import clean_text, read_text
 from .ask import distinct
 from .cache import Cache
-from .request import Prose, Request, says_something
+from .request import Phrase, Request, says_something
 from .settings import IMPORTED, KnowledgeSettings
 from .stage import Case, requests_of
 
@@ -31,7 +31,7 @@ class Exported(BaseModel):
     format: Literal[1] = 1
     key: str = Field(pattern="^[0-9a-f]{64}$")
     model: str
-    reply: dict[str, Prose] = Field(min_length=1)
+    reply: dict[str, Phrase] = Field(min_length=1)
 
 
 class _Prediction(BaseModel):

@@ -12,6 +12,23 @@ def test_its_replies_are_not_taken_for_another_models(command, quick, llama_cpp)
     assert " 0 in the cache" in command("knowledge", *settings, "--dry-run").out
 
 
+def test_it_holds_commonsense_to_phrases(command, quick, llama_cpp):
+    settings = ["data.limit=1", "knowledge.model=smol.gguf", "knowledge.concurrency=2"]
+    write_csv(Path("chats.csv"), [row | {"text": f"{row['split']}, at last!"} for row in chats()])
+    command(
+        "knowledge",
+        "cosmic",
+        *quick[1:2],
+        "output=run",
+        *llama_cpp,
+        *settings,
+        "data.labels=[joy,anger,neutral]",
+    )
+    [notes] = json_lines(Path("run/knowledge/test.jsonl"))
+    phrases = notes["turns"]["0"]["commonsense"].values()
+    assert len(phrases) == 5 and all(1 <= len(phrase.split()) <= 5 for phrase in phrases)
+
+
 def test_it_writes_knowledge_even_for_a_dialogue_beyond_its_context(
     command, quick, llama_cpp, tmp_path
 ):

@@ -13,12 +13,11 @@ from ...core.templates import template_source
 from ...data.dialogue import SPLITS, load_examples
 from ...knowledge.kinds import COMMONSENSE
 from ...knowledge.notes import Knowledge, load_notes
+from ...knowledge.request import NOTHING
 from ...llm.log_probs import Advance
 from .encoder import UtteranceEncoder
 from .manifest import ENCODER, TEMPLATE
 from .windows import Window, spans, window
-
-NOTHING = dict.fromkeys(COMMONSENSE.fields, "none")  # COMET's word for it
 
 
 def run_stage(
@@ -42,8 +41,8 @@ def run_stage(
 
 def turn_texts(text: str, known: Knowledge, commonsense: bool) -> list[str]:
     """The utterance, and then each field of its commonsense if the network takes that."""
-    phrases = known.get("commonsense", NOTHING)
-    return [text, *(phrases[field] for field in COMMONSENSE.fields if commonsense)]
+    phrases = known.get("commonsense", {})
+    return [text, *(phrases.get(field, NOTHING) for field in COMMONSENSE.fields if commonsense)]
 
 
 def turn_features(
