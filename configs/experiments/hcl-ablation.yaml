@@ -1,6 +1,6 @@
 title: HCL's schedules on TODKAT
 recipes: {IEMOCAP: iemocap-todkat, EmoryNLP: emorynlp-todkat}
-published_in: Yang et al., AAAI 2022, Table 3. Its TODKAT has other features and sizes, so compare the gains
+published_in: Yang et al., AAAI 2022, Table 3. Its TODKAT has other features and sizes, so compare the gains. TODKAT's authors later corrected 43.12 to 38.69
 settings: {curriculum.equal_steps: true}
 variants:
   no curriculum:

@@ -24,7 +24,7 @@ def knowledge(
     again: Again = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Stage 2: have an LLM write interpretations and speaker profiles."""
+    """Stage 2: have an LLM write interpretations, speaker profiles and other knowledge."""
     if dry_run:
         settings = run_until(recipe, overrides, "prepare")
         typer.echo(settings.family.count_requests(settings))

@@ -99,12 +99,12 @@ def push(
 
 def export_knowledge(recipe: RecipeName, output: Output, overrides: Overrides = None) -> None:
     """Write a recipe's cached knowledge as JSON Lines, for another machine."""
-    from ..knowledge import stage, transfer
+    from ..knowledge import transfer
     from ..runs.checks import protect_run
 
     settings = run_until(recipe, overrides, "prepare")
     protect_run(output, settings, Path(recipe))
-    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    cases = settings.family.knowledge_cases(settings)
     typer.echo(transfer.export_knowledge(cases, settings.knowledge, output))
 
 
@@ -113,12 +113,12 @@ def import_knowledge(
     arguments: Annotated[list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...")],
 ) -> None:
     """Add exported knowledge, or the PRC-Emo authors' files, to the cache."""
-    from ..knowledge import stage, transfer
+    from ..knowledge import transfer
 
     overrides = [word for word in arguments if "=" in word and not Path(word).is_file()]
     files = [Path(word) for word in arguments if word not in overrides]
     settings = run_until(recipe, overrides, "prepare")
-    cases = stage.load_cases(settings.output, settings.knowledge, settings.prompt.templates)
+    cases = settings.family.knowledge_cases(settings)
     typer.echo(transfer.import_knowledge(cases, settings.knowledge, files))
 
 

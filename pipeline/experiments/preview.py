@@ -28,6 +28,6 @@ def preview(design: Design) -> str:
     counts = Counter(stage for stage, _ in first)
     return (
         f"{tabulate(rows, ['run', 'folder', 'executes', 'takes'])}\n\n"
-        f"{len(rows)} runs in {design.output}. From scratch, each stage executes at most this "
-        f"often: {', '.join(f'{stage} {count}' for stage, count in counts.items())}."
+        f"{len(rows)} runs in {design.output}. From scratch and one at a time, they execute "
+        f"each stage so often: {', '.join(f'{stage} {count}' for stage, count in counts.items())}."
     )

@@ -40,7 +40,9 @@ def check_kinds(settings: KnowledgeSettings, templates: Path | None) -> None:
             ("knowledge", f"{name}_question", ["speaker"] * (kind.scope != "utterance")),
             ("recognition", name, shown),
         ):
-            if macros(file, templates).get(macro) not in (parameters, [*parameters, "columns"]):
+            has_turn = file == "recognition" or kind.scope != "utterance"
+            with_columns = [*parameters, "columns"] if has_turn else parameters
+            if macros(file, templates).get(macro) not in (parameters, with_columns):
                 raise UserError(
                     f"knowledge.kinds.{name} needs the macro {macro}({', '.join(parameters)}) in "
                     f"{file}.jinja, in the folder that prompt.templates names."

@@ -27,7 +27,7 @@ def _substantial(text: str) -> str:
 
 def _phrase(text: str) -> str:
     """To a question with a short answer, "none" is a fair one."""
-    return NOTHING if text.strip().lower() in NON_ANSWERS else _substantial(text)
+    return NOTHING if text.strip(" .\n").lower() in NON_ANSWERS else _substantial(text)
 
 
 Fields = dict[str, Any]

@@ -26,9 +26,11 @@ class Case:
     questions: list[Question]
 
 
-def load_cases(run: Path, settings: KnowledgeSettings, templates: Path | None) -> list[Case]:
+def load_cases(
+    run: Path, settings: KnowledgeSettings, templates: Path | None, context: bool = False
+) -> list[Case]:
     """Knowledge can be counted and imported for a recipe that has it switched off."""
-    questioner = Questioner(settings.model_copy(update={"enabled": True}), templates, context=True)
+    questioner = Questioner(settings.model_copy(update={"enabled": True}), templates, context)
     return [
         Case(split, dialogue, list(questioner.questions(Passage(dialogue, dialogue.targets))))
         for split in SPLITS
@@ -41,7 +43,11 @@ def requests_of(cases: list[Case]) -> list[Request]:
 
 
 def run_stage(
-    run: StageInputs, out: Path, settings: KnowledgeSettings, templates: Path | None
+    run: StageInputs,
+    out: Path,
+    settings: KnowledgeSettings,
+    templates: Path | None,
+    context: bool | None,
 ) -> None:
     if not settings.enabled:
         log.info("  off")
@@ -49,7 +55,7 @@ def run_stage(
     splits = {split: labelled_passages(load_split(run, split)) for split in SPLITS}
     passages, questioner = (
         list(chain(*splits.values())),
-        Questioner(settings, templates, context=True),
+        Questioner(settings, templates, bool(context)),
     )
     with closing(Asker(settings)) as asker:
         notes = questioner.notes(passages, asker)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -25,6 +25,9 @@ from ..retrieval.settings import RetrievalSettings
 from ..training.settings import TrainSettings
 from .manifest import CARD, Manifest
 from .predictor import Predictor
+
+if TYPE_CHECKING:
+    from ..knowledge.stage import Case
 
 TRAINING_DATA = ("data/train.jsonl", "data/dev.jsonl", "data/labels.json")  # nothing of test
 ExportForm = Literal["adapter", "merged", "onnx"]
@@ -78,6 +81,7 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
     free_keys: tuple[str, ...] = ()  # the same for those that a trained model's user may set
     export_forms: tuple[ExportForm, ...] = ()
     trains = True  # False for a prompted LLM, which needs no gold label and takes knowledge.*
+    knows_context = False  # True if it reads the knowledge of unlabelled turns too
     memory_advice = "Choose a smaller model in model.name."
 
     @property
@@ -112,13 +116,19 @@ class Family[Settings: CommonSettings, Saved: Manifest](ABC):
         small = {"meld": "meld-cpu", None: "cpu"}.get(dataset, f"cpu data.dataset={dataset}")
         require_fit_here(base, f"The recipe `{small}` fits.")
 
+    def knowledge_cases(self, recipe: Settings) -> list["Case"]:
+        """Each dialogue with all that is asked about it, once the run's data is prepared."""
+        from ..knowledge.stage import load_cases
+
+        templates = recipe.prompt.templates
+        return load_cases(recipe.output, recipe.knowledge, templates, self.knows_context)
+
     def count_requests(self, recipe: Settings) -> str:
         """What a run would send to an LLM, once its data is prepared."""
         from ..knowledge.counting import count_requests
-        from ..knowledge.stage import load_cases, requests_of
+        from ..knowledge.stage import requests_of
 
-        cases = load_cases(recipe.output, recipe.knowledge, recipe.prompt.templates)
-        return count_requests(requests_of(cases), recipe.knowledge)
+        return count_requests(requests_of(self.knowledge_cases(recipe)), recipe.knowledge)
 
     def score_held_out(
         self,

@@ -86,7 +86,7 @@ def _write_other_tasks(
     dialogues: Sequence[Dialogue],
     tasks: Sequence[str],
 ) -> None:
-    """InstructERC's two other tasks. Like the first, each has a prompt for each labelled turn."""
+    """InstructERC's two other tasks. Speaker identification takes unlabelled turns too."""
     folder.mkdir()
     if "impact" in tasks:
         known = zip(dialogues, load_notes(run, "train"), strict=False)
@@ -95,7 +95,8 @@ def _write_other_tasks(
         ]
         _save(prompts, folder / "impact.safetensors")
     if "speaker" in tasks:
-        pairs = [builder.speaker_prompt(d.turns[turn]) for d in dialogues for turn in d.targets]
+        every = (builder.speaker_prompt(turn) for d in dialogues for turn in d.turns)
+        pairs = [(p, name) for p, name in every if len(p + name) <= builder.settings.max_tokens]
         _save([prompt for prompt, _ in pairs], folder / "speaker.safetensors")
         _save([answer for _, answer in pairs], folder / "speaker_answers.safetensors")
 
@@ -106,7 +107,7 @@ def _save(prompts: Sequence[Sequence[int] | NDArray[np.int32]], path: Path) -> N
 
 
 def load_prompts(run: RunFiles, name: str) -> list[NDArray[np.int32]]:
-    """One prompt for each labelled turn, in order. `name` is a split, or a file in tasks/."""
+    """`name` is a split, which has a prompt for each labelled turn in order, or a task."""
     arrays = load_file(run / f"prompts/{name}.safetensors")
     return np.split(arrays["tokens"], arrays["ends"][:-1])
 

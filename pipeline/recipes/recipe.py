@@ -21,7 +21,9 @@ class Recipe(AllSettings):
         if self.teacher.unlabelled and not self.teacher.run:
             raise ValueError("teacher.unlabelled needs a teacher.run to label it")
         if self.teacher.run and self.knowledge.enabled:
-            raise ValueError("a student has no knowledge stage. Set knowledge.enabled=false")
+            raise ValueError(
+                "a student has no knowledge stage. Start from the recipe `student` or `cpu`"
+            )
         return self
 
     @model_validator(mode="after")

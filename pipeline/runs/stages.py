@@ -30,7 +30,11 @@ PREPARE = Stage[Recipe](
 KNOWLEDGE = Stage[Recipe](
     "knowledge",
     "knowledge.stage",
-    lambda r: {"settings": r.knowledge, "templates": r.prompt.templates},
+    lambda r: {
+        "settings": r.knowledge,
+        "templates": r.prompt.templates,
+        "context": (r.knowledge.enabled and r.family.knows_context) or None,
+    },
     reads=("data",),
     writes=("knowledge",),
     external_inputs=lambda r: (

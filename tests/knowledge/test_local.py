@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ from transformers import (
     TopPLogitsWarper,
 )
 
+from prc_emo.core import hardware
+from prc_emo.core.storage import read_json, write_json
+from prc_emo.knowledge.backends import choice
 from prc_emo.knowledge.backends.transformers import sample
 from prc_emo.knowledge.request import Form, Request
 from prc_emo.knowledge.settings import KnowledgeSettings
@@ -99,3 +103,13 @@ def test_vllm_as_a_server(command, monkeypatch):
         for sentences in (1, "null"):
             command(*llm, f"knowledge.sentences={sentences}", "knowledge.max_tokens=320")
             assert_knowledge_was_written()
+
+
+def test_a_gpu_without_vllm_runs_an_unquantised_llm_on_transformers(tiny_model, monkeypatch):
+    gpu = replace(hardware.this_machine(), device="cuda")
+    monkeypatch.setattr(hardware, "this_machine", lambda: gpu)
+    monkeypatch.setattr(choice, "find_spec", lambda _: None)
+    assert choice.backend_name(KnowledgeSettings(model=tiny_model)) == "transformers"
+    config = read_json(Path(tiny_model, "config.json"))
+    write_json(Path("awq/config.json"), config | {"quantization_config": {"quant_method": "awq"}})
+    assert choice.backend_name(KnowledgeSettings(model="awq")) == "vllm"

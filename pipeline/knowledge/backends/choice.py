@@ -1,6 +1,7 @@
 """Choose a back end and start it."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 from ...core.errors import UserError
 from ..settings import KnowledgeSettings
@@ -14,7 +15,18 @@ def backend_name(settings: KnowledgeSettings) -> str:
         return "openai"
     from ...core.hardware import this_machine
 
-    return "vllm" if this_machine().device == "cuda" else "transformers"
+    if this_machine().device != "cuda":
+        return "transformers"
+    return "vllm" if find_spec("vllm") or _is_quantised(settings) else "transformers"
+
+
+def _is_quantised(settings: KnowledgeSettings) -> bool:
+    """transformers would need further packages for such weights, and vLLM is the better advice."""
+    from ...llm.loading import load_config
+
+    return bool(
+        getattr(load_config(settings.model, settings.revision), "quantization_config", None)
+    )
 
 
 def open_backend(settings: KnowledgeSettings) -> Backend:

@@ -29,6 +29,7 @@ class ClassicFamily(Family[ClassicRecipe, ClassicManifest]):
     settings_type, manifest_type = ClassicRecipe, ClassicManifest
     own_keys = ("classic.", "prompt.templates")
     free_keys = ("knowledge.",)
+    knows_context = True
     test_inputs = "features/test.safetensors"
     memory_advice = USE_LESS_MEMORY
     stages = (

@@ -30,6 +30,7 @@ class ClassicPredictor(InformedPredictor):
     def __init__(self, folder: Path, manifest: ClassicManifest) -> None:
         super().__init__(folder, manifest.knowledge)
         self.manifest = manifest
+        self.failed: set[int] = set()  # the hashes of texts whose commonsense could not be had
 
     @cached_property
     def models(self) -> tuple[ClassicModel, UtteranceEncoder]:
@@ -63,7 +64,8 @@ class ClassicPredictor(InformedPredictor):
         for text in known.keys() - wanted.keys():
             del known[text]
         if new := [text for text in wanted if text not in known]:
-            known |= zip(new, self._read(new), strict=True)
+            targets = {dialogue.turns[turn].text for dialogue, turn in turns_of(group)}
+            known |= zip(new, self._read(new, targets), strict=True)
         scores = network.scores(
             [
                 window(*place, torch.stack([known[text].features for text in some]))
@@ -73,16 +75,23 @@ class ClassicPredictor(InformedPredictor):
         advance(len(scores))
         return scores, [known[d.turns[turn].text].explanation for d, turn in turns_of(group)]
 
-    def _read(self, texts: Sequence[str]) -> list[_Read]:
-        """Features and commonsense both come from an utterance's text alone."""
-        alone = Passage.whole(Dialogue("", tuple(Turn("", text) for text in texts)))
-        [notes], commonsense = self.notes([alone]), self.manifest.classic.takes_commonsense
-        known = [notes.turns.get(index, {}) for index in alone.turns]
-        turns = [turn_texts(*pair, commonsense) for pair in zip(texts, known, strict=True)]
-        missing = [self.knowledge.enabled and not found for found in known]
-        return [
-            _Read(row.clone(), Explanation(knowledge=found, knowledge_missing=lacks))
-            for row, found, lacks in zip(
-                turn_features(self.models[1], turns), known, missing, strict=True
-            )
-        ]
+    def _read(self, texts: Sequence[str], targets: set[str]) -> list[_Read]:
+        """Features and commonsense both come from an utterance's text alone.
+
+        A request that has failed is not repeated for a turn that is only context.
+        """
+        alone = Dialogue("", tuple(Turn("", text) for text in texts))
+        asked = [n for n, t in enumerate(texts) if t in targets or hash(t) not in self.failed]
+        [notes] = self.notes([Passage(alone, asked)])
+        commonsense = self.manifest.classic.takes_commonsense
+        turns, explanations = [], []
+        for number, text in enumerate(texts):
+            known, missing = notes.about(number, ""), notes.lack(self.knowledge, number, "")
+            if missing:
+                self.failed.add(hash(text))
+            else:
+                self.failed.discard(hash(text))
+            turns.append(turn_texts(text, known, commonsense))
+            explanations.append(Explanation(knowledge=known, knowledge_missing=missing))
+        rows = turn_features(self.models[1], turns)
+        return [_Read(row.clone(), why) for row, why in zip(rows, explanations, strict=True)]

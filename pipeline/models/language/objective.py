@@ -56,7 +56,8 @@ class Objective:
 
     @property
     def longest(self) -> int:
-        return max(map(len, [*self.prompts, *self.impact_prompts]))
+        named = (completion.tokens for step in self.speaker_steps for completion in step)
+        return max(map(len, [*self.prompts, *self.impact_prompts, *named]))
 
     def scored_share(self) -> float:
         """A bound on the share of a pass's tokens that need logits, which are large."""

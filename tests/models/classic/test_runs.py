@@ -1,4 +1,5 @@
 import shutil
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, ByT5Tokenizer
 
 from prc_emo import EmotionRecognizer
 from prc_emo.core.storage import read_json
+from prc_emo.data.dialogue import Dialogue, Passage, Turn
 from prc_emo.models.classic.encoder import UtteranceEncoder
 from prc_emo.models.classic.settings import NAMES
 from prc_emo.models.classic.windows import BLOCK
@@ -22,8 +24,10 @@ from support import (
     ChatServer,
     assert_same_predictions,
     chats,
+    completion,
     json_lines,
     probabilities,
+    prompt_of,
     stages_run,
     with_wrong_test_labels,
     write_csv,
@@ -126,6 +130,20 @@ def test_a_network_over_commonsense_runs_from_text_and_predicts(command, classic
 
         shutil.rmtree(RUN)
         assert probabilities(run(with_wrong_test_labels(rows))) == probabilities(expected)
+
+
+def test_a_line_whose_commonsense_failed_does_not_fail_later_turns(command, classic):
+    turns = [("A", "Odd one"), ("B", "Odd two"), ("A", "Item 1 is fine")]
+    server = ChatServer(lambda body, _: completion("no") if "Odd" in prompt_of(body) else None)
+    with server.running() as llm:
+        command("train", "todkat", *classic[1:], *llm, "train.epochs=2", "knowledge.retries=0")
+        with EmotionRecognizer.from_pretrained(RUN, dict([llm[-1].split("=")])) as recognizer:
+            talks = [Dialogue("", tuple(starmap(Turn, turns[:count]))) for count in (1, 2, 3)]
+            rows = [
+                recognizer.predictor.batch(lambda _: None)([Passage(talk, [last])])[1][0]
+                for last, talk in enumerate(talks)
+            ]
+    assert [row.knowledge_missing for row in rows] == [True, True, False]
 
 
 def test_fine_tuning_changes_the_features_which_seeds_and_networks_share(command, classic):

@@ -18,6 +18,7 @@ from prc_emo.llm.settings import ModelSettings
 from prc_emo.models.language.objective import Objective
 from prc_emo.prompting.builder import PromptBuilder
 from prc_emo.prompting.settings import PromptSettings
+from prc_emo.prompting.speakers import roster_of
 from prc_emo.training.plan import TrainingPlan
 from prc_emo.training.steps import Step
 from support import (
@@ -98,6 +99,14 @@ def test_it_runs_from_text_and_neither_names_nor_test_labels_count(command, quic
 
     renamed = [row | {"speaker": {"Ann": "Zoë", "Bob": "Al"}[row["speaker"]]} for row in chats()]
     assert probabilities(run(with_wrong_test_labels(renamed))) == probabilities(expected)
+
+
+def test_the_roster_leaves_training_two_strangers_but_keeps_standing_roles():
+    def roster(*casts):
+        return roster_of([dialogue(*(f"{name}|text|" for name in cast)) for cast in casts])
+
+    assert roster("AAAB", "CCCD", "EEF") == ("A", "C")
+    assert roster("ABA", "AB", "ABC") == ("A", "B")
 
 
 def test_numbers_are_refused_beside_knowledge(command):
