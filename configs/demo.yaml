@@ -15,5 +15,5 @@ retrieval:
 prompt:
   chat: true
 train:
-  epochs: 3
+  epochs: 2
   utterances_per_step: 6
