@@ -1,10 +1,11 @@
-"""A real llama.cpp server, which runs SmolLM2."""
+"""A real llama.cpp server, which runs SmolLM2 in 8 bits."""
 
 import json
 import subprocess
 from contextlib import contextmanager
 
 import gguf
+from gguf import GGMLQuantizationType
 from transformers import AutoModelForCausalLM
 
 from support import SMALL_MODEL, free_port, wait_until_healthy
@@ -40,7 +41,9 @@ def write_gguf(path, tokenizer):
             values = (
                 values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
             )
-        writer.add_tensor(names.get_name(name, [".weight"]), values.numpy())
+        kind = GGMLQuantizationType.Q8_0 if values.ndim == 2 else GGMLQuantizationType.F32
+        stored = gguf.quantize(values.numpy(), kind)
+        writer.add_tensor(names.get_name(name, [".weight"]), stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

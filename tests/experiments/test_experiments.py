@@ -51,6 +51,8 @@ def test_each_bundled_experiment_runs_to_its_table(
         small += ["train.lora_rank=2", "prompt.window=1", "prompt.stride=1"]
     # Both datasets have the same variants, so one is run and the other only planned.
     only = {"prc-emo-base-model": [], "hcl-ablation": ["--only", "EmoryNLP"]}
+    corners = ("MELD", "buckets=2, k=0.5, b=0.2", "buckets=4, k=1, b=0.4")
+    only["curriculum-search"] = [f"--only={choice}" for choice in corners]
     with ChatServer().running() as llm:
         arguments = ("experiment", name, *small, *llm[1:], "--seed", 1)
         assert "runs in" in command(*arguments, "--dry-run").out

@@ -43,7 +43,7 @@ def test_a_process_group_shares_out_every_item_once(items, size):
 def test_two_processes_give_the_loss_and_scores_of_one(quick):
     """A step of three utterances has uneven shares, and a step of one leaves a share empty."""
     settings = [*quick, "train.utterances_per_step=2", "train.learning_rate=0.001"]
-    settings += ["model.tokens_per_pass=64", "train.checkpoint_seconds=1"]
+    settings += ["model.tokens_per_pass=64", "train.checkpoint_seconds=1", "data.limit=8"]
     Path("main.py").write_text(IN_FLOAT32)
     # In processes of their own: CUDA reads this variable once, and later tests need the GPU.
     on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}

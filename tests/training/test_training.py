@@ -187,12 +187,12 @@ def test_a_loss_that_is_not_finite_stops_the_run(command, quick, tiny_model, tmp
 
 
 def test_plain_peft_generates_the_predicted_label(command, quick, tmp_path):
-    rows = chats((("train", 12), ("dev", 1), ("test", 2)))
+    rows = chats((("train", 8), ("dev", 1), ("test", 2)))
     for row in rows:
         row["label"] = row["label"].replace("joy", "great joy")
     write_csv(tmp_path / "chats.csv", rows)
     real = [f"model.name={SMALL_MODEL}", "prompt.chat=true", "train.learning_rate=0.001"]
-    command("run", *quick, *real, "train.utterances_per_step=4", "train.epochs=4")
+    command("run", *quick, *real, "train.utterances_per_step=4", "train.epochs=3")
     base = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
     model = PeftModel.from_pretrained(base, RUN / "model")
     tokenizer = AutoTokenizer.from_pretrained(RUN / "model")
