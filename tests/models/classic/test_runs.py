@@ -128,6 +128,7 @@ def test_a_network_over_commonsense_runs_from_text_and_predicts(command, classic
         command("predict", "moved", "new.csv", "-o", "bare.jsonl", "knowledge.commonsense=false")
         assert probabilities(json_lines(Path("bare.jsonl")))[:3] != probabilities(found)[:3]
 
+        shutil.rmtree(RUN)
         assert probabilities(run(with_wrong_test_labels(rows))) == probabilities(expected)
 
 
